@@ -1,0 +1,31 @@
+"""The usual spellings of coordinates and fields."""
+
+import re
+from collections.abc import Sequence
+
+from benard.errors import InputError
+
+SPELLINGS = {name: name for name in "xyzuvwp"} | {"time": "t", "temperature": "T", "temp": "T", "pressure": "p"}
+WITH_UNIT = re.compile(r"(\w+)\s*[\[(](.+)[\])]")
+
+
+def is_known(name: str) -> bool:
+    unit = WITH_UNIT.fullmatch(name.strip())
+    return (unit[1] if unit else name.strip()).lower() in (*SPELLINGS, "t")
+
+
+def canonical(names: Sequence[str], source: str) -> list[str]:
+    """Known names in any letter case take their usual form. Only t (time) and T (temperature) differ by case."""
+    given = [name.strip() for name in names]
+    for name in given:
+        if WITH_UNIT.fullmatch(name) and is_known(name):
+            raise InputError(
+                f"{source} states a unit in '{name}', and benard does not convert units. "
+                "Give the values in the equation's own units, under plain names."
+            )
+    found = [SPELLINGS.get(name.lower(), name) for name in given]
+    for name in found:
+        if name and found.count(name) > 1:
+            hint = "Name the time 't' or 'time', and the temperature 'T' or 'temperature'" if name in "tT" else "Keep one"
+            raise InputError(f"{source} has two columns or variables that mean '{name}'. {hint}.")
+    return found

@@ -1,0 +1,61 @@
+"""What every model offers: values and derivatives at points of the unit box."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benard.equations.record import Array, Request
+from benard.models.basis import Basis
+from benard.models.frame import Frame
+from benard.models.points import Points
+
+
+class Model(ABC):
+    """A fitted function from the unit box to scaled fields."""
+
+    kind: str
+    frame: Frame
+
+    @abstractmethod
+    def evaluate(self, requests: Sequence[Request], points: Points) -> dict[Request, np.ndarray]:
+        """Each request in the shape of the points."""
+
+    @abstractmethod
+    def space_mean(self, field: str) -> tuple[Basis, np.ndarray]:
+        """A field's mean over space, as a basis in time and its coefficients."""
+
+    @abstractmethod
+    def arrays(self) -> dict[str, np.ndarray]:
+        """All that `restore` needs besides the frame."""
+
+    @classmethod
+    @abstractmethod
+    def restore(cls, frame: Frame, arrays: Mapping[str, np.ndarray]) -> "Model": ...
+
+    def at(self, field: str, points: Points, flat: np.ndarray) -> np.ndarray:
+        """A field's values at some of the points, by flat index."""
+        return self.evaluate([(field, ())], points.take(flat))[field, ()]
+
+
+def autodiff(
+    function: Callable[[Array], Array], frame: Frame, requests: Sequence[Request], unit: Array
+) -> dict[Request, Array]:
+    """Requests of any JAX function from one point to all fields: slow, general, and the oracle for the fast ways."""
+
+    def partial(orders: tuple[int, ...]) -> Array:
+        derivative = function
+        for axis in np.repeat(np.arange(len(orders)), orders):
+            derivative = _along(derivative, jnp.eye(len(orders), dtype=unit.dtype)[axis])
+        return jax.vmap(derivative)(unit)
+
+    return {
+        request: sum(factor * partial(orders)[:, frame.fields.index(request[0])] for orders, factor in frame.orders(request))
+        for request in requests
+    }
+
+
+def _along(function: Callable[[Array], Array], direction: Array) -> Callable[[Array], Array]:
+    return lambda point: jax.jvp(function, (point,), (direction,))[1]

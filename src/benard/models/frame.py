@@ -1,0 +1,97 @@
+"""The map between the user's numbers and the core's, which are of order one."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from benard.equations.record import LAPLACIAN, SPACE, Array, Fields, Request
+from benard.models.points import Points
+from benard.models.tensor import Sum
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One input of a model. The core sees it as the interval [-1, 1]."""
+
+    name: str
+    low: float
+    high: float
+    periodic: bool = False
+
+    @property
+    def half(self) -> float:
+        return (self.high - self.low) / 2
+
+    def to_unit(self, values: Array) -> np.ndarray:
+        """The origin goes in float64, so that clock times and far-off boxes lose no digits."""
+        unit = (np.asarray(values, np.float64) - self.low) / self.half
+        return (unit % 2 if self.periodic else unit) - 1
+
+    def from_unit(self, unit: Array) -> Array:
+        return self.low + self.half * (unit + 1)
+
+
+@dataclass(frozen=True)
+class Scale:
+    """field = offset + size * output + sum of slope * unit coordinate. The slope carries hydrostatic pressure."""
+
+    offset: float
+    size: float
+    slope: dict[str, float] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Frame:
+    """A model's inputs and outputs."""
+
+    axes: tuple[Axis, ...]
+    scales: dict[str, Scale] = field(hash=False)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return tuple(axis.name for axis in self.axes)
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(self.scales)
+
+    @property
+    def length(self) -> float:
+        """The length in which the core measures a Laplacian: half of the shortest side."""
+        return min((axis.half for axis in self.axes if axis.name in SPACE), default=1.0)
+
+    @property
+    def metric(self) -> tuple[float, ...]:
+        """Each axis' factor in the core's Laplacian."""
+        return tuple((self.length / axis.half) ** 2 if axis.name in SPACE else 0.0 for axis in self.axes)
+
+    def axis(self, name: str) -> Axis:
+        return self.axes[self.names.index(name)]
+
+    def to_unit(self, points: Points) -> Points:
+        return Points(tuple(axis.to_unit(column) for axis, column in zip(self.axes, points.columns)), points.gridded)
+
+    def orders(self, request: Request) -> Sum:
+        """A request as a sum of partial derivatives: their order along each axis, and their factor."""
+        if request[1] == LAPLACIAN:
+            return tuple((tuple(2 * (n == a) for n in self.names), m) for a, m in zip(self.names, self.metric) if m)
+        return ((tuple(request[1].count(name) for name in self.names), 1.0),)
+
+    def physical(self, request: Request, output: Array, unit: Sequence[Array]) -> Array:
+        """A model's output for a request, in the user's units."""
+        name, derivative = request
+        scale = self.scales[name]
+        if derivative == LAPLACIAN:
+            return scale.size / self.length**2 * output
+        value = scale.size * output
+        if not derivative:
+            return value + scale.offset + sum(s * unit[self.names.index(a)] for a, s in scale.slope.items())
+        if len(derivative) == 1 and derivative[0] in scale.slope:
+            value = value + scale.slope[derivative[0]]
+        return value * (1 / float(np.prod([self.axis(a).half for a in derivative])))
+
+    def record(self, outputs: Mapping[Request, Array], unit: Sequence[Array]) -> Fields:
+        """What an equation sees of a model's outputs."""
+        coordinates = {axis.name: axis.from_unit(u) for axis, u in zip(self.axes, unit)}
+        return Fields(lambda request: self.physical(request, outputs[request], unit), coordinates)

@@ -1,0 +1,186 @@
+"""A multilayer perceptron that carries derivatives forward, as streams beside its values."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from benard.equations.record import LAPLACIAN, Array, Derivative, Request
+from benard.models.base import Model
+from benard.models.basis import CONSTANT, Basis
+from benard.models.frame import Frame
+from benard.models.points import Points
+
+Layers = list[Array]
+"""One matrix per layer, whose last row is the bias."""
+
+BATCH = 2048
+SINE_TAYLOR = [(-1) ** n / math.factorial(2 * n + 1) for n in range(6)]
+COSINE_TAYLOR = [(-1) ** n / math.factorial(2 * n) for n in range(7)]
+
+
+def sine_and_cosine(z: Array) -> tuple[Array, Array]:
+    """Both to float32's precision, as polynomials that vectorise: the library's cost more than the matrix products."""
+    if z.dtype != jnp.float32:
+        return jnp.sin(z), jnp.cos(z)
+    turns = jnp.round(z * (1 / math.pi))
+    rest = (z - turns * 3.140625) - turns * (math.pi - 3.140625)
+    sign = 1 - 2 * (turns - 2 * jnp.floor(0.5 * turns))
+    square = rest * rest
+    sine, cosine = SINE_TAYLOR[-1], COSINE_TAYLOR[-1]
+    for coefficient in SINE_TAYLOR[-2::-1]:
+        sine = sine * square + coefficient
+    for coefficient in COSINE_TAYLOR[-2::-1]:
+        cosine = cosine * square + coefficient
+    return sign * rest * sine, sign * cosine
+
+
+def _tanh(z: Array) -> tuple[Array, Array]:
+    value = jnp.tanh(z)
+    return value, 1 - value * value
+
+
+ACTIVATIONS: dict[str, tuple[Callable[..., tuple[Array, Array]], Callable[..., tuple[Array, Array]]]] = {
+    "sine": (sine_and_cosine, lambda s, s1: (-s, -s1)),
+    "tanh": (_tanh, lambda s, s1: (-2 * s * s1, s1 * (4 - 6 * s1))),
+}
+"""For each activation: its value and slope from its input, and its second and third derivatives from those."""
+
+
+@dataclass(frozen=True)
+class Streams:
+    """Which derivatives travel with the value: first ones by axis, and second ones as sums over pairs of axes."""
+
+    firsts: tuple[int, ...]
+    seconds: tuple[tuple[tuple[int, int, float], ...], ...]
+    """Each second derivative as (position in `firsts`, position in `firsts`, factor)."""
+    derivatives: tuple[Derivative, ...]
+
+    @classmethod
+    def needed(cls, frame: Frame, requests: Sequence[Request]) -> "Streams":
+        wanted = sorted({derivative for _, derivative in requests})
+        sums = {d: frame.orders(("", d)) for d in wanted}
+        firsts = tuple(i for i in range(len(frame.axes)) if any(o[i] for terms in sums.values() for o, _ in terms))
+        second = [d for d in wanted if d == LAPLACIAN or len(d) == 2]
+        seconds = []
+        for derivative in second:
+            pairs = [(np.repeat(range(len(orders)), orders), factor) for orders, factor in sums[derivative]]
+            seconds.append(tuple((firsts.index(a), firsts.index(b), factor) for (a, b), factor in pairs))
+        return cls(firsts, tuple(seconds), ((), *((frame.names[i],) for i in firsts), *second))
+
+    def split(self, streams: Sequence[Array]) -> tuple[Array, Sequence[Array], Sequence[Array]]:
+        return streams[0], streams[1 : 1 + len(self.firsts)], streams[1 + len(self.firsts) :]
+
+    def products(self, firsts: Sequence[Array]) -> list[Array]:
+        return [sum(factor * firsts[a] * firsts[b] for a, b, factor in pairs) for pairs in self.seconds]
+
+
+def _activated(name: str, plan: Streams, streams: list[Array]) -> tuple[list[Array], tuple[Array, ...]]:
+    value, firsts, seconds = plan.split(streams)
+    s, s1 = ACTIVATIONS[name][0](value)
+    s2, _ = ACTIVATIONS[name][1](s, s1)
+    out = [s, *(s1 * first for first in firsts)]
+    out += [s1 * second + s2 * product for second, product in zip(seconds, plan.products(firsts))]
+    return out, (s, s1, *streams[1:])
+
+
+def _pulled_back(name: str, plan: Streams, saved: tuple[Array, ...], pulled: list[Array]) -> tuple[list[Array]]:
+    """The reverse pass by hand, from the saved value and slope: nothing else of a layer is kept or recomputed."""
+    s = saved[0]
+    s1, firsts, seconds = plan.split(saved[1:])
+    s2, s3 = ACTIVATIONS[name][1](s, s1)
+    by_value, by_firsts, by_seconds = plan.split(pulled)
+    value = s1 * by_value + s2 * sum(first * by for first, by in zip([*firsts, *seconds], pulled[1:]))
+    value += s3 * sum(product * by for product, by in zip(plan.products(firsts), by_seconds))
+    slopes = [s1 * by for by in by_firsts]
+    for pairs, by in zip(plan.seconds, by_seconds):
+        for a, b, factor in pairs:
+            slopes[a] += factor * s2 * by * firsts[b]
+            slopes[b] += factor * s2 * by * firsts[a]
+    return ([value, *slopes, *(s1 * by for by in by_seconds)],)
+
+
+activate = jax.custom_vjp(lambda name, plan, streams: _activated(name, plan, streams)[0], nondiff_argnums=(0, 1))
+activate.defvjp(_activated, _pulled_back)
+
+
+def _inputs(frame: Frame, plan: Streams, unit: Array) -> list[Array]:
+    """The streams of the first layer's inputs. A periodic axis enters as a point on a circle."""
+    features: list[tuple[int, tuple[Array, Array, Array]]] = []
+    for i, axis in enumerate(frame.axes):
+        x = unit[:, i]
+        if axis.periodic:
+            sine, cosine = jnp.sin(math.pi * x), jnp.cos(math.pi * x)
+            features += [(i, (sine / math.pi, cosine, -math.pi * sine)), (i, (cosine / math.pi, -sine, -math.pi * cosine))]
+        else:
+            features.append((i, (x, jnp.ones_like(x), jnp.zeros_like(x))))
+
+    def stream(derivative: Derivative) -> Array:
+        terms = frame.orders(("", derivative))
+        columns = [sum(f * jet[o[i]] * (sum(o) == o[i]) for o, f in terms) for i, jet in features]
+        return jnp.stack(columns, 1)
+
+    return [stream(derivative) for derivative in plan.derivatives]
+
+
+@partial(jax.jit, static_argnums=(1, 2, 3))
+def forward(layers: Layers, frame: Frame, activation: str, requests: tuple[Request, ...], unit: Array) -> dict[Request, Array]:
+    """The requests at points shaped (count, axes)."""
+    plan = Streams.needed(frame, requests)
+    streams = _inputs(frame, plan, unit)
+    for depth, layer in enumerate(layers):
+        streams = activate(activation, plan, streams) if depth else streams
+        streams = [jnp.matmul(stream, layer[:-1], precision="highest") for stream in streams]
+        streams[0] += layer[-1]
+    return {r: streams[plan.derivatives.index(r[1])][:, frame.fields.index(r[0])] for r in requests}
+
+
+def initial_layers(frame: Frame, frequencies: np.ndarray, width: int, depth: int, rng: np.random.Generator) -> Layers:
+    """The first layer has the given frequency along each axis; the others keep their input's size."""
+    spread = np.repeat(frequencies, [2 if axis.periodic else 1 for axis in frame.axes])
+    layers = [np.r_[spread[:, None] * rng.standard_normal((len(spread), width)), rng.uniform(-np.pi, np.pi, (1, width))]]
+    for size, gain in [(width, 1.0)] * (depth - 1) + [(len(frame.fields), 0.1)]:
+        layers.append(np.r_[gain / math.sqrt(width) * rng.standard_normal((width, size)), np.zeros((1, size))])
+    return [layer.astype(np.float32) for layer in layers]
+
+
+@dataclass(frozen=True, eq=False)
+class MLP(Model):
+    frame: Frame
+    layers: Layers
+    activation: str
+    kind = "mlp"
+
+    def evaluate(self, requests: Sequence[Request], points: Points) -> dict[Request, np.ndarray]:
+        found = {request: np.empty(points.size, np.float32) for request in requests}
+        layers = jax.device_put(self.layers)
+        for start in range(0, points.size, BATCH):
+            # Every batch has one shape, so there is one compilation, and a value does not depend on its neighbours.
+            rows = np.minimum(np.arange(start, start + BATCH), points.size - 1)
+            unit = np.stack(points.take(rows).columns, 1, dtype=np.float32)
+            for request, values in forward(layers, self.frame, self.activation, tuple(requests), unit).items():
+                found[request][start : start + BATCH] = np.asarray(values)[: points.size - start]
+        return {request: values.reshape(points.shape) for request, values in found.items()}
+
+    def space_mean(self, field: str) -> tuple[Basis, np.ndarray]:
+        steady = self.frame.names[0] != "t"
+        basis = CONSTANT if steady else Basis(np.linspace(-1, 1, 129))
+        space = len(self.frame.axes) - (not steady)
+        nodes, shares = np.polynomial.legendre.leggauss(min(round((100_000 if steady else 3000) ** (1 / space)), 128))
+        times = np.zeros(1) if steady else basis.nodes()[0]
+        values = self.evaluate([(field, ())], Points((times,) * (not steady) + (nodes,) * space, True))[field, ()]
+        for _ in range(space):
+            values = values @ (shares / 2)
+        return basis, np.linalg.solve(basis.matrix(times), values.reshape(-1))
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {f"layer_{i}": np.asarray(w) for i, w in enumerate(self.layers)} | {"activation": np.array(self.activation)}
+
+    @classmethod
+    def restore(cls, frame: Frame, arrays: Mapping[str, np.ndarray]) -> "MLP":
+        depth = sum(name.startswith("layer_") for name in arrays)
+        return cls(frame, [arrays[f"layer_{i}"] for i in range(depth)], str(arrays["activation"]))

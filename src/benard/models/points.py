@@ -1,0 +1,44 @@
+"""Sets of points: a tensor grid or a cloud."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from benard.equations.record import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Points:
+    """One array per axis: the lines of a grid, or the columns of a cloud."""
+
+    columns: tuple[np.ndarray, ...]
+    gridded: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(map(len, self.columns)) if self.gridded else (len(self.columns[0]),)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def mesh(self) -> tuple[Array, ...]:
+        """The coordinates, shaped to broadcast against values at these points."""
+        return np.ix_(*self.columns) if self.gridded else self.columns
+
+    def take(self, flat: np.ndarray) -> "Points":
+        """The cloud of the points with these flat indices."""
+        index = np.unravel_index(flat, self.shape) if self.gridded else (flat,) * len(self.columns)
+        return Points(tuple(column[i] for column, i in zip(self.columns, index)), False)
+
+    def lattice(self, fill: float) -> "tuple[Points, np.ndarray] | None":
+        """The grid that a cloud fills to at least this share, and each point's flat index in it."""
+        lines: list[np.ndarray] = []
+        for column in self.columns:
+            lines.append(np.unique(column))
+            if math.prod(map(len, lines)) * fill > self.size:
+                return None
+        grid = Points(tuple(lines), True)
+        return grid, np.ravel_multi_index(tuple(map(np.searchsorted, lines, self.columns)), grid.shape)

@@ -1,0 +1,101 @@
+"""The spline model: for each field, B-splines along every axis under one dense core of coefficients."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from benard.equations.record import Request
+from benard.models.base import Model
+from benard.models.basis import CONSTANT, Basis
+from benard.models.frame import Frame
+from benard.models.points import Points
+from benard.models.tensor import along, transform
+from benard.models.windows import Windows, contract
+
+Partial = Callable[[tuple[int, ...]], np.ndarray]
+
+WINDOW_VALUES = 4_000_000
+"""How many coefficients are gathered at once for scattered points."""
+
+
+@dataclass(frozen=True, eq=False)
+class Spline(Model):
+    frame: Frame
+    bases: dict[str, tuple[Basis, ...]]
+    cores: dict[str, np.ndarray]
+    kind = "spline"
+
+    def evaluate(self, requests: Sequence[Request], points: Points) -> dict[Request, np.ndarray]:
+        found = {}
+        for name in dict.fromkeys(name for name, _ in requests):
+            partial = self._on_grid(name, points) if points.gridded else self._on_cloud(name, points)
+            for request in requests:
+                if request[0] == name:
+                    parts = [partial(o) if factor == 1 else factor * partial(o) for o, factor in self.frame.orders(request)]
+                    found[request] = sum(parts[1:], parts[0])
+        return found
+
+    def at(self, field: str, points: Points, flat: np.ndarray) -> np.ndarray:
+        if points.gridded and points.size < 1000 * len(flat):
+            return self.evaluate([(field, ())], points)[field, ()].flat[flat]
+        return super().at(field, points, flat)
+
+    def _on_grid(self, name: str, points: Points) -> Partial:
+        bases = self.bases[name]
+        # Axes that shrink go first, so that no partial product is larger than both the core and the result.
+        sequence = sorted(range(len(bases)), key=lambda axis: points.shape[axis] / bases[axis].size)
+
+        def product(orders: tuple[int, ...]) -> np.ndarray:
+            if not orders:
+                return self.cores[name]
+            axis = sequence[len(orders) - 1]
+            matrix = bases[axis].matrix(points.columns[axis], orders[-1]).astype(np.float32)
+            return along(shared(orders[:-1]), matrix, axis)
+
+        shared = cache(product)
+        return lambda orders: product(tuple(orders[axis] for axis in sequence))
+
+    def _on_cloud(self, name: str, points: Points) -> Partial:
+        plan = Windows.build(self.bases[name], points.columns)
+        local = cache(plan.local)
+
+        def partial(orders: tuple[int, ...]) -> np.ndarray:
+            core = self.cores[name]
+            for axis, (basis, line) in enumerate(zip(plan.bases, plan.lines)):
+                if basis.periodic or line is not None:
+                    core = along(core, plan.first(axis, orders[axis]).astype(np.float32), axis)
+            windows = np.lib.stride_tricks.sliding_window_view(core, plan.widths)
+            values = np.empty(points.size + 1, np.float32)
+            step = max(WINDOW_VALUES // (int(np.prod(plan.widths)) * max(plan.rows.shape[1] // plan.widths[-1], 1)), 1)
+            for start in range(0, len(plan.rows), step):
+                part = slice(start, start + step)
+                weights = [local(axis, order)[part] for axis, order in enumerate(orders)]
+                values[plan.rows[part]] = contract(windows[tuple(plan.starts[part].T)], weights)
+            return values[:-1]
+
+        return partial
+
+    def space_mean(self, field: str) -> tuple[Basis, np.ndarray]:
+        bases = self.bases[field]
+        steady = self.frame.names[0] != "t"
+        means = [basis.gauss()[1][None] @ basis.matrix(basis.gauss()[0]) for basis in bases]
+        means[0] = means[0] if steady else np.eye(bases[0].size)
+        return CONSTANT if steady else bases[0], transform(self.cores[field], means).ravel()
+
+    def arrays(self) -> dict[str, np.ndarray]:
+        arrays = {}
+        for i, name in enumerate(self.frame.fields):
+            arrays[f"core_{i}"] = self.cores[name]
+            arrays |= {f"breaks_{i}_{axis}": basis.breaks for axis, basis in zip(self.frame.names, self.bases[name])}
+            arrays[f"degrees_{i}"] = np.array([basis.degree for basis in self.bases[name]])
+        return arrays
+
+    @classmethod
+    def restore(cls, frame: Frame, arrays: Mapping[str, np.ndarray]) -> "Spline":
+        bases = {
+            name: tuple(Basis(arrays[f"breaks_{i}_{axis.name}"], axis.periodic, int(degree)) for axis, degree in zip(frame.axes, arrays[f"degrees_{i}"]))
+            for i, name in enumerate(frame.fields)
+        }
+        return cls(frame, bases, {name: arrays[f"core_{i}"] for i, name in enumerate(frame.fields)})

@@ -1,0 +1,64 @@
+"""The box of a problem, from the case and the extent of the data."""
+
+from collections.abc import Collection, Sequence
+
+import numpy as np
+
+from benard.equations.record import SPACE
+from benard.errors import InputError
+from benard.models.frame import Axis
+from benard.problem.case import Case
+from benard.problem.observations import Block
+
+ROUNDING = 1e-6
+"""Coordinates may overshoot an end by this share of the axis, as they do after a trip through float32 or text."""
+
+
+def axis_names(case: Case, present: Collection[str]) -> tuple[str, ...]:
+    """The problem's axes. Neither steadiness nor a 2D flow is assumed: the case has to say so."""
+    stated = [name for name in SPACE if name in case.domain.intervals]
+    found = [name for name in SPACE if name in present or name in stated]
+    dimensions = case.equation.dimensions or (len(found) if stated == found else 3)
+    if len(found) > dimensions and len(stated) == dimensions:
+        found = stated
+    if not found or len(found) != dimensions:
+        fix = "If the flow is 2D, set dimensions = 2 under [equation] (--dimensions 2); else add the missing coordinate"
+        raise InputError(f"The flow is taken as {dimensions}D, but the spatial coordinates are {found}. {fix}.")
+    if dimensions == 1 and case.equation.name != "custom":
+        raise InputError(f"A flow needs two or three spatial axes, but only {found[0]} is given. Add the others.")
+    if not case.equation.steady and "t" not in present:
+        raise InputError("The data have no times. Add a coordinate t, or set steady = true under [equation] (--steady).")
+    return tuple(found) if case.equation.steady else ("t", *found)
+
+
+def build_axes(case: Case, names: Sequence[str], extents: Sequence[Sequence[np.ndarray]]) -> tuple[Axis, ...]:
+    """Each axis spans the case's domain and the data. `extents` holds each source's coordinates."""
+    axes = []
+    for name, columns in zip(names, zip(*extents)):
+        low, high = min(map(np.nanmin, columns)), max(map(np.nanmax, columns))
+        start, end = case.domain.intervals.get(name, (low, high))
+        if high < start or low > end:
+            raise InputError(
+                f"The data ({name} from {low:g} to {high:g}) lie outside the domain [{start:g}, {end:g}]. "
+                "Give both in the same units."
+            )
+        if start == end:
+            fix = "set steady = true under [equation]" if name == "t" else "drop it and set dimensions = 2 for a 2D flow"
+            raise InputError(f"All data lie at {name} = {low:g}. Give its range under [domain], or {fix}.")
+        slack = ROUNDING * (end - start)
+        for side, beyond, wall in (("min", low < start - slack, start), ("max", high > end + slack, end)):
+            if beyond and f"{name}_{side}" in case.boundary:
+                raise InputError(
+                    f"The data ({name} from {low:g} to {high:g}) lie beyond the wall {name}_{side} at {wall:g}. "
+                    "Correct the domain, or cut the data."
+                )
+        if name not in case.domain.periodic:
+            start, end = low if low < start - slack else start, high if high > end + slack else end
+        axes.append(Axis(name, float(start), float(end), name in case.domain.periodic))
+    return tuple(axes)
+
+
+def in_unit_box(block: Block, axes: Sequence[Axis]) -> Block:
+    """The block with its coordinates mapped to [-1, 1]."""
+    columns = tuple(np.clip(axis.to_unit(column), -1, 1) for axis, column in zip(axes, block.points.columns))
+    return Block(block.field, type(block.points)(columns, block.points.gridded), block.values)

@@ -1,0 +1,131 @@
+"""Observed values, as blocks of one field on a grid or a cloud."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import xarray as xr
+
+from benard.errors import InputError
+from benard.models.points import Points
+from benard.problem.layout import aligned, locate
+
+SPARSEST_GRID = 0.02
+"""Below this share of filled nodes, a grid costs more than the cloud of its values."""
+
+MOST_HELD_OUT = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Values of one field in the shape of their points. NaN is unknown."""
+
+    field: str
+    points: Points
+    values: np.ndarray
+
+    @cached_property
+    def count(self) -> int:
+        return self.values.size - int(np.count_nonzero(np.isnan(self.values)))
+
+    def draw(self, count: int, rng: np.random.Generator) -> np.ndarray:
+        """Flat indices of known values, with replacement, in a time that does not grow with the block."""
+        found = np.empty(0, int)
+        while len(found) < count:
+            tried = rng.integers(self.values.size, size=int(1.2 * count * self.values.size / self.count) + 8)
+            found = np.r_[found, tried[~np.isnan(self.values.flat[tried])]]
+        return found[:count]
+
+    def take(self, flat: np.ndarray) -> "Block":
+        return Block(self.field, self.points.take(flat), self.values.flat[flat])
+
+    def slices(self, axis: int, keep: np.ndarray) -> "Block":
+        lines = tuple(line[keep] if i == axis else line for i, line in enumerate(self.points.columns))
+        return self if keep.all() else Block(self.field, Points(lines, True), self.values.compress(keep, axis))
+
+    def filled(self, axis: int) -> np.ndarray:
+        """The share of known values in each slice across an axis of a grid."""
+        return 1 - np.isnan(self.values).mean(tuple(i for i in range(self.values.ndim) if i != axis), np.float32)
+
+
+def blocks_of(data: xr.Dataset, axes: Sequence[str], fields: Sequence[str]) -> list[Block]:
+    """Every known value of the given fields, in the blocks that are cheapest to evaluate."""
+    points, dims = locate(data, axes)
+    blocks = []
+    for name in fields:
+        if name in data.variables:
+            values = aligned(data[name], points, dims)
+            block = Block(name, points, values if values.dtype.kind == "f" else values.astype(float))
+            blocks += _arranged(block, axes) if block.count else []
+    return blocks
+
+
+def _arranged(block: Block, axes: Sequence[str]) -> list[Block]:
+    if block.points.gridded:
+        for axis in range(len(axes)):
+            block = block.slices(axis, block.filled(axis) > 0)
+    else:
+        block = block.take(np.flatnonzero(~np.isnan(block.values)))
+    for name, column in zip(axes, block.points.columns):
+        if np.isnan(column).any():
+            raise InputError(f"{block.field} has values where {name} is missing. Give every value its coordinates.")
+    if not block.points.gridded:
+        block = _on_lattice(block)
+    if not block.points.gridded:
+        return [block]
+    parts = list(_peeled(block))
+    if 2 * sum(part.values.size for part in parts) > block.values.size:
+        parts = [block]
+    return parts
+
+
+def _on_lattice(cloud: Block) -> Block:
+    """A table whose rows are distinct nodes of a grid, as that grid."""
+    found = cloud.points.lattice(SPARSEST_GRID)
+    if not found:
+        return cloud
+    grid = Block(cloud.field, found[0], np.full(found[0].shape, np.nan))
+    grid.values.flat[found[1]] = cloud.values
+    return grid if grid.count == cloud.count else cloud
+
+
+def _peeled(block: Block) -> Iterator[Block]:
+    """A grid's few full slices, such as faces or a first snapshot, and then the rest."""
+    for axis in range(block.values.ndim):
+        full = block.filled(axis) > 0.75
+        if 0 < 4 * full.sum() <= len(full):
+            yield block.slices(axis, full)
+            block = block.slices(axis, ~full)
+    if block.count >= SPARSEST_GRID * block.values.size:
+        yield block
+    elif block.count:
+        yield block.take(np.flatnonzero(~np.isnan(block.values)))
+
+
+def hold_out(blocks: Sequence[Block], share: float, rng: np.random.Generator) -> list["Split"]:
+    """Set a random share of each block aside, to judge the fit on values that it has not seen."""
+    splits = []
+    for block in blocks:
+        total = sum(other.count for other in blocks if other.field == block.field)
+        held = np.unique(block.draw(int(block.count * min(share, MOST_HELD_OUT / total)), rng))
+        splits.append(Split(replace(block), held, block.values.flat[held]))
+        block.values.flat[held] = np.nan
+    return splits
+
+
+@dataclass(frozen=True, eq=False)
+class Split:
+    """A block without its held-out values, and their flat indices and values."""
+
+    seen: Block
+    held: np.ndarray
+    held_values: np.ndarray
+
+
+def sample(blocks: Sequence[Block], count: int, rng: np.random.Generator) -> Block:
+    """A cloud of values drawn evenly from the blocks of one field."""
+    counts = np.array([block.count for block in blocks])
+    parts = [block.take(block.draw(n, rng)) for block, n in zip(blocks, rng.multinomial(count, counts / counts.sum()))]
+    columns = tuple(np.concatenate(column) for column in zip(*(part.points.columns for part in parts)))
+    return Block(blocks[0].field, Points(columns, False), np.concatenate([part.values for part in parts]))

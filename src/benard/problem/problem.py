@@ -1,0 +1,158 @@
+"""A problem: the box, the equations, the walls and the observations, all scaled to order one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+import xarray as xr
+
+from benard.equations.base import Equation, Potential
+from benard.equations.flow import Flow
+from benard.equations.record import SPACE, VELOCITY, Request, requests_of
+from benard.errors import InputError, suggestion
+from benard.models.frame import Frame
+from benard.problem.case import Case, EquationTable
+from benard.problem.domain import axis_names, build_axes, in_unit_box
+from benard.problem.layout import locate
+from benard.problem.observations import Block, Split, blocks_of, hold_out
+from benard.problem.scales import field_scales, wavenumbers
+from benard.problem.terms import Term, requests_in, squared_parts
+from benard.problem.walls import Wall, build_walls
+
+FIELD_ORDER = ("u", "v", "w", "p", "T")
+PHYSICS = 0.03
+"""The weight of an equation against data and walls. Derivatives are several times less accurate than values."""
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    case: Case
+    frame: Frame
+    flow: Flow | None
+    terms: tuple[Term, ...]
+    walls: tuple[Wall, ...]
+    data: tuple[Split, ...]
+    wavenumbers: np.ndarray
+
+    @property
+    def observed(self) -> tuple[str, ...]:
+        return tuple(name for name in self.frame.fields if self.blocks(name))
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The names of all loss terms."""
+        return (*(f"data_{name}" for name in self.observed), *(term.name for term in self.terms))
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """Each term's weight, times the case's own factor for it."""
+        usual = dict.fromkeys(self.names, 1.0) | {term.name: term.weight for term in self.terms}
+        return {name: weight * self.case.training.weights.get(name, 1.0) for name, weight in usual.items()}
+
+    @property
+    def potentials(self) -> list[Potential]:
+        return self.flow.potentials(tuple(name for name in self.frame.names if name in SPACE)) if self.flow else []
+
+    def blocks(self, field: str) -> list[Block]:
+        return [split.seen for split in self.data if split.seen.field == field]
+
+    def typical(self, shape: tuple[int, ...]) -> dict[Request, np.ndarray]:
+        """Random outputs of the expected sizes, which stand in for a model that is not fitted yet."""
+        rng = np.random.default_rng(0)
+        sizes = {
+            request: sum(factor * np.prod(self.wavenumbers**orders) for orders, factor in self.frame.orders(request))
+            for request in requests_in(self.terms)
+        }
+        return {request: float(size) * rng.standard_normal(shape, np.float32) for request, size in sizes.items()}
+
+
+def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equation] = (), seed: int = 0) -> Problem:
+    names = axis_names(case, {str(name) for data in sources for name in data.variables})
+    space = tuple(name for name in names if name in SPACE)
+    flow = _flow(case.equation, space)
+    equations = [*(flow.equations(space) if flow else ()), *extra]
+    terms = [Term(eq.name, eq.residual, requests_of(eq.residual, names), weight=PHYSICS * eq.weight) for eq in equations]
+    read = {name for name, _ in requests_in(terms)}
+    fields = [name for name in FIELD_ORDER if name in read] + sorted(read - set(FIELD_ORDER))
+    _check_terms(terms, sources, fields, names)
+
+    blocks = [block for data in sources for block in blocks_of(data, names, fields)]
+    if not blocks:
+        found = ", ".join(sorted({str(name) for data in sources for name in data.data_vars})) or "no variables"
+        raise InputError(f"There are no observations: none of {', '.join(fields)} has a value (found: {found}).")
+    axes = build_axes(case, names, [locate(data, names)[0].columns for data in sources])
+    walls = build_walls(case, axes, fields)
+    frame = Frame(axes, field_scales(fields, axes, blocks, walls, flow))
+    blocks = [_scaled(in_unit_box(block, axes), frame) for block in blocks]
+    speed = frame.scales[VELOCITY[space[0]]].size if flow else 0.0
+    waves = wavenumbers(axes, blocks, speed)
+    for wall in walls:
+        face = (names.index(wall.axis), wall.side)
+        terms.append(Term(wall.name, wall.residual, requests_of(wall.residual, names), face))
+    data = hold_out(blocks, case.training.held_out, np.random.default_rng([seed, 1]))
+    problem = Problem(case, frame, flow, tuple(terms), tuple(walls), tuple(data), waves)
+    for name in case.training.weights:
+        if name not in problem.names:
+            raise InputError(f"training.weights names the unknown term '{name}'. {suggestion(name, problem.names)}")
+    return replace(problem, terms=_sized(problem))
+
+
+def _flow(table: EquationTable, space: tuple[str, ...]) -> Flow | None:
+    up = table.up or space[-1]
+    if up not in space:
+        raise InputError(f"equation.up is {up}, but the axes are {', '.join(space)}. Choose one of them.")
+    needed = {"boussinesq": ("Ra", "Pr", "scaling"), "navier-stokes": ("viscosity",), "custom": ()}[table.name]
+    for key in ("Ra", "Pr", "scaling", "viscosity"):
+        if key in needed and getattr(table, key) is None:
+            choice = " (thermal or freefall; it is never guessed)" if key == "scaling" else ""
+            raise InputError(f"The equation '{table.name}' needs {key}{choice}. Set it under [equation], or pass --{key}.")
+        if key not in needed and getattr(table, key) is not None:
+            raise InputError(f"The equation '{table.name}' takes no {key}. Remove it, or change equation.name.")
+    if table.Ra and table.Pr and table.scaling:
+        return Flow.boussinesq(table.Ra, table.Pr, table.scaling, up)
+    return Flow(table.viscosity, up=up) if table.viscosity else None
+
+
+def _check_terms(terms: list[Term], sources: Sequence[xr.Dataset], fields: list[str], axes: tuple[str, ...]) -> None:
+    if not terms:
+        raise InputError("The equation 'custom' needs equations of your own. Pass them to benard.fit as `equations`.")
+    names = [term.name for term in terms]
+    for term in terms:
+        if not term.requests:
+            raise InputError(f"The equation {term.name} reads no field, so it constrains nothing. Remove it.")
+        if names.count(term.name) > 1:
+            raise InputError(f"Two equations are named {term.name}. Rename one.")
+    for data in sources:
+        for axis in ("t", *SPACE):
+            if axis in data.variables and axis not in axes and np.unique(data[axis]).size > 1:
+                raise InputError(f"The data vary along {axis}, but the case has only {', '.join(axes)}. Select one {axis}.")
+        for axis, name in VELOCITY.items():
+            planar = [VELOCITY[a] for a in axes if a in SPACE]
+            if name in data and name not in fields and not set(planar) <= set(data) and set(planar) <= set(fields):
+                raise InputError(
+                    f"The data hold {name}, the velocity along {axis}, but the axes are {', '.join(axes)}, "
+                    f"whose components are {', '.join(planar)}. Rename the field or the axis."
+                )
+
+
+def _scaled(block: Block, frame: Frame) -> Block:
+    base = frame.physical((block.field, ()), 0.0, block.points.mesh)
+    values = np.empty(block.values.shape, np.float32)
+    np.subtract(block.values, base, out=values, dtype=np.float64)
+    values /= frame.scales[block.field].size
+    return replace(block, values=values)
+
+
+def _sized(problem: Problem) -> tuple[Term, ...]:
+    """The terms, each divided by the size of its parts in a flow of the expected scales."""
+    outputs = problem.typical((4096,))
+    unit = np.random.default_rng(0).uniform(-1, 1, (len(problem.frame.axes), 4096)).astype(np.float32)
+
+    def parts(outputs: dict[Request, np.ndarray]) -> list[jax.Array]:
+        return [squared_parts(outputs, term.linearised(problem.frame, outputs, unit)[1]) for term in problem.terms]
+
+    squares = [np.asarray(square, float) for square in jax.jit(parts)(outputs)]
+    finite = [square[np.isfinite(square)] for square in squares]
+    sizes = [float(np.sqrt(square.mean())) if square.any() else 1.0 for square in finite]
+    return tuple(replace(term, size=size) for term, size in zip(problem.terms, sizes))

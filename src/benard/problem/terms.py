@@ -1,0 +1,53 @@
+"""Equations and wall conditions as named residuals of order one."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+
+from benard.equations.record import Array, Fields, Request
+from benard.errors import InputError
+from benard.models.frame import Frame
+
+Face = tuple[int, float]
+"""An axis' index, and -1 or 1 for its end."""
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A residual that holds throughout the box, or on one face. `size` is the typical size of its parts."""
+
+    name: str
+    residual: Callable[[Fields], Array]
+    requests: tuple[Request, ...]
+    face: Face | None = None
+    size: float = 1.0
+    weight: float = 1.0
+
+    def __call__(self, frame: Frame, outputs: Mapping[Request, Array], unit: Sequence[Array]) -> Array:
+        value = self.residual(frame.record(outputs, unit))
+        wanted = outputs[self.requests[0]].shape
+        if jnp.shape(value) != wanted:
+            raise InputError(f"The equation {self.name} gives shape {jnp.shape(value)} for {wanted} points. Keep it pointwise.")
+        return value * (1 / self.size)
+
+    def linearised(
+        self, frame: Frame, outputs: Mapping[Request, Array], unit: Sequence[Array]
+    ) -> tuple[Array, dict[Request, Array]]:
+        """The residual, and its derivative by each output that it reads, point by point."""
+        value, pull = jax.vjp(lambda mine: self(frame, mine, unit), {r: outputs[r] for r in self.requests})
+        return value, pull(jnp.ones_like(value))[0]
+
+
+def requests_in(terms: Iterable[Term]) -> tuple[Request, ...]:
+    return tuple(sorted({request for term in terms for request in term.requests}))
+
+
+def squared_parts(outputs: Mapping[Request, Array], slopes: Mapping[Request, Array]) -> Array:
+    """The summed squares of a residual's parts, which cancel in a solution.
+
+    A field's value counts only where nothing is differentiated: elsewhere it is mostly the factor of a derivative.
+    """
+    requests = [request for request in slopes if request[1]] or list(slopes)
+    return sum((slopes[request] * outputs[request]) ** 2 for request in requests)

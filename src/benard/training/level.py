@@ -1,0 +1,137 @@
+"""One resolution of a spline fit: its compiled loss, and preconditioned descents on it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import jax
+import numpy as np
+
+from benard.equations.base import Potential
+from benard.equations.record import Array
+from benard.models.basis import CONSTANT, Basis
+from benard.models.frame import Frame
+from benard.models.spline import Spline
+from benard.models.tensor import transform
+from benard.problem.problem import Problem
+from benard.training.lbfgs import LBFGS
+from benard.training.loss import Loss, combined
+from benard.training.optimisers import CHUNK, stepper
+from benard.training.precondition import Load, data_load, equation_loads, modes_and_scale
+from benard.training.smoothness import prior_loads, prior_piece
+from benard.training.spline_loss import Bases, collocations, data_piece, equation_piece
+from benard.training.survey import Survey
+
+
+@dataclass(frozen=True)
+class Link:
+    """A potential's part in a field: its derivative of these orders, times a factor."""
+
+    potential: str
+    field: str
+    orders: tuple[int, ...]
+    factor: float
+
+
+def _links(potential: Potential, frame: Frame) -> list[Link]:
+    """A potential's parts in scaled units, in which the first has the factor one."""
+    factors = [f / (frame.axis(axis).half if axis else 1) / frame.scales[field].size for field, axis, f in potential.parts]
+    return [
+        Link(potential.name, field, tuple(int(name == axis) for name in frame.names), factor / factors[0])
+        for (field, axis, _), factor in zip(potential.parts, factors)
+    ]
+
+
+class Level:
+    """The optimiser's variables are the fields' scaled modes, and those of the potentials, which start from zero."""
+
+    def __init__(self, problem: Problem, bases: Bases) -> None:
+        self.problem, self.bases = problem, bases
+        self.grids = collocations(problem, bases)
+        counts = {name: sum(block.count for block in problem.blocks(name)) for name in problem.observed}
+        blocks = [(split.seen, bases[split.seen.field], counts[split.seen.field]) for split in problem.data]
+        self.data_loads = [data_load(*block) for block in blocks]
+        self.pieces = [equation_piece(problem, bases, grid) for grid in self.grids]
+        self.pieces += [data_piece(*block) for block in blocks] + [prior_piece(*field) for field in bases.items()]
+        self.spaces = bases | {potential.name: self._space(potential) for potential in problem.potentials}
+        self.links = [link for potential in problem.potentials for link in _links(potential, problem.frame)]
+        self.optimiser = LBFGS(memory=1)
+        self.stepper = stepper(self.optimiser, self._loss, (*problem.names, "smoothness"))
+
+    def _space(self, potential: Potential) -> tuple[Basis, ...]:
+        """The bases in which a potential's first part lies exactly in its field's own bases."""
+        field, axis, _ = potential.parts[0]
+        return tuple(
+            CONSTANT if name in potential.flat else replace(basis, degree=basis.degree + (name == axis))
+            for name, basis in zip(self.problem.frame.names, self.bases[field])
+        )
+
+    def cores(self, params: Mapping[str, Array], scales: Mapping[str, Array], links: list[Any]) -> dict[str, Array]:
+        cores = {name: params[name] * scale for name, scale in scales.items()}
+        for link, matrices in zip(self.links, links):
+            cores[link.field] = cores[link.field] + transform(cores[link.potential], matrices)
+        return {name: cores[name] for name in self.bases}
+
+    def _loss(self, params: Mapping[str, Array], arrays: Any, step: Array) -> Loss:
+        scales, links, pieces, weights = arrays
+        cores = self.cores(params, scales, links)
+        return combined([piece.loss(cores, mine, weights) for piece, mine in zip(self.pieces, pieces)])
+
+    def loads(self, survey: Survey, weights: Mapping[str, Any]) -> dict[str, list[Load]]:
+        """The loads on each field and potential. A potential bears its fields' loads, but not the term it keeps."""
+        fixed = [replace(load, density=weights[f"data_{load.field}"] * load.density) for load in self.data_loads]
+        fixed += [load for name, b in self.bases.items() for load in prior_loads(name, b, weights[f"smoothness_{name}"])]
+
+        def on(field: str, weights: Mapping[str, Any]) -> list[Load]:
+            every = [*fixed, *(load for grid in self.grids for load in equation_loads(self.problem, grid, survey, weights))]
+            return [load for load in every if load.field == field]
+
+        found = {name: on(name, weights) for name in self.bases}
+        for potential in self.problem.potentials:
+            found[potential.name] = [
+                replace(load, orders=tuple(np.add(load.orders, link.orders)), density=link.factor**2 * load.density)
+                for link in self.links
+                if link.potential == potential.name
+                for load in on(link.field, {**weights, potential.keeps: 0.0})
+            ]
+        return found
+
+
+class Run:
+    """A descent on a level from a model of any resolution, under fixed weights."""
+
+    def __init__(self, level: Level, start: Spline, survey: Survey, weights: Mapping[str, Any]) -> None:
+        self.level = level
+        self.modes, self.scales = {}, {}
+        for name, loads in level.loads(survey, weights).items():
+            self.modes[name], self.scales[name] = modes_and_scale(level.spaces[name], loads)
+
+        def into(field: str, bases: tuple[Basis, ...], orders: tuple[int, ...]) -> list[np.ndarray]:
+            mine = zip(self.modes[field], level.bases[field], bases, orders)
+            return [vectors.T @ new.mass @ new.projection(old, order) for vectors, new, old, order in mine]
+
+        params = {name: np.zeros_like(scale) for name, scale in self.scales.items()}
+        for name, core in start.cores.items():
+            matrices = _single(into(name, start.bases[name], (0,) * core.ndim))
+            params[name] = transform(core, matrices) / self.scales[name]
+        self.links = []
+        for link in level.links:
+            matrices = [a @ b for a, b in zip(into(link.field, level.spaces[link.potential], link.orders), self.modes[link.potential])]
+            self.links.append(_single([link.factor * matrices[0], *matrices[1:]]))
+        pieces = [piece.arrays(self.modes) for piece in level.pieces]
+        self.arrays = jax.device_put(_single((self.scales, self.links, pieces, dict(weights))))
+        self.state = jax.jit(level.optimiser.init, donate_argnums=0)(params)
+
+    def advance(self, count: int, progress: tuple[float, float]) -> dict[str, float]:
+        self.state, terms = self.level.stepper(self.state, self.arrays, np.zeros(CHUNK, np.float32), count)
+        return {name: float(value) for name, value in terms.items()}
+
+    def model(self) -> Spline:
+        cores = self.level.cores(jax.device_get(self.state.params), self.scales, self.links)
+        cores = {name: transform(core, _single(self.modes[name])) for name, core in cores.items()}
+        return Spline(self.level.problem.frame, self.level.bases, cores)
+
+
+def _single(tree: Any) -> Any:
+    """The same arrays, with floats in single precision."""
+    return jax.tree.map(lambda a: np.asarray(a, np.float32 if np.asarray(a).dtype.kind == "f" else None), tree)

@@ -1,0 +1,123 @@
+"""The one training loop: rounds of steps, each followed by a check on points that training does not see."""
+
+import math
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from benard.models.base import Model
+from benard.training.budget import Budget
+from benard.training.method import SECOND_START, Check, Method, Round
+from benard.training.optimisers import CHUNK
+from benard.training.survey import Survey, Surveyor
+
+TIE = 1.15
+"""A later state counts as the best while its merit is within this factor of the lowest: that is sampling error, and
+unobserved fields go on improving after the merit has levelled off."""
+
+DISPATCH_SECONDS = 2.5
+FAILED_TRIALS = 12
+
+
+@dataclass
+class Fit:
+    """All that the loop knows between rounds."""
+
+    model: Model
+    best: Model
+    best_index: int = 0
+    history: list[Check] = field(default_factory=list)
+    stop: str = ""
+    broken: list[str] = field(default_factory=list)
+    finished: bool = False
+    """Whether the fit ran to the end of its schedule."""
+
+
+@dataclass
+class Loop:
+    method: Method
+    surveyor: Surveyor
+    budget: Budget
+    on_steps: Callable[[str], None] = lambda stage: None
+    on_round: Callable[[Fit], None] = lambda fit: None
+    """Called whenever the fit is in a state from which it resumes exactly."""
+    interrupted: Callable[[], bool] = lambda: False
+    clock: Callable[[], float] = time.monotonic
+
+    def run(self, fit: Fit) -> Survey:
+        """Train until the budget or the method ends it. Returns the survey of the best model."""
+        budget, fit.stop, fit.finished = self.budget, "", False
+        survey = best = self.surveyor(fit.model)
+        if not fit.history:
+            fit.history.append(self._check("start", {}, survey))
+        overhead = 0.0
+        while not (stop := self._reason(fit, overhead)):
+            began = time.monotonic()
+            planned = self.method.plan(fit.model, survey, fit.history, budget)
+            if isinstance(planned, str):
+                stop, fit.finished = planned, True
+                break
+            overhead = time.monotonic() - began
+            trained, whole = self._descend(planned, fit)
+            began = time.monotonic()
+            model = planned.descent.model()
+            found = self.surveyor(model)
+            fit.broken = fit.broken or found.broken
+            if fit.broken:
+                continue
+            fit.history.append(self._check(planned.stage, trained, found))
+            if planned.stage != SECOND_START:
+                fit.model, survey = model, found
+                if fit.history[-1].merit <= TIE * min(check.merit for check in fit.history if check.stage != SECOND_START):
+                    fit.best, fit.best_index, best = model, len(fit.history) - 1, found
+            del planned
+            if whole:
+                self.on_round(fit)
+            overhead += time.monotonic() - began
+        fit.stop = stop
+        return best if fit.best is fit.model or best is not survey else self.surveyor(fit.best)
+
+    def _reason(self, fit: Fit, overhead: float) -> str:
+        if fit.broken:
+            return f"{', '.join(fit.broken)} is not finite"
+        if self.interrupted():
+            return "interrupted"
+        if self.budget.steps_left <= 0:
+            fit.finished = True
+            return "the steps are used up"
+        if self.budget.seconds_left <= 1.5 * overhead and len(fit.history) > 1:
+            fit.finished = self.budget.timed
+            return "the time is used up"
+        return ""
+
+    def _descend(self, planned: Round, fit: Fit) -> tuple[dict[str, float], bool]:
+        """Take a round's steps. Returns the last loss terms, and whether a repeat would have ended here too."""
+        budget = self.budget
+        left, allowed = int(min(planned.steps, budget.steps_left)), planned.seconds
+        trained = planned.descent.advance(0, (budget.progress, 0.0))  # Compiles, outside the measured pace.
+        pace, failures, broken = math.inf, 0, []
+        while left and allowed > 0 and not self.interrupted():
+            seconds = min(DISPATCH_SECONDS, allowed, budget.seconds_left)
+            if seconds < 0 and pace < math.inf:
+                break
+            count = int(min(max(seconds / pace, 2), CHUNK, left))
+            per_step = 1 / budget.steps if budget.steps else 0 if pace == math.inf else pace / (budget.spent + budget.seconds_left + pace)
+            began = time.monotonic()
+            terms = planned.descent.advance(count, (budget.progress, per_step))
+            took = time.monotonic() - began
+            pace, left, allowed = took / count, left - count, allowed - took
+            budget.step, budget.spent = budget.step + count, budget.spent + took
+            self.on_steps(planned.stage)
+            bad = [name for name, value in terms.items() if not math.isfinite(value)]
+            failures, broken, trained = (failures + 1, broken or bad, trained) if bad else (0, [], terms)
+            if failures >= FAILED_TRIALS:
+                break
+        if broken and (failures >= FAILED_TRIALS or self.surveyor(planned.descent.model()).broken):
+            fit.broken = broken
+        return trained, not left or budget.timed
+
+    def _check(self, stage: str, trained: dict[str, float], survey: Survey) -> Check:
+        terms = trained | survey.errors
+        merit = sum(weight * terms.get(name, 1.0) for name, weight in self.surveyor.problem.weights.items())
+        merit = merit if math.isfinite(merit) else math.inf
+        return Check(self.budget.step, self.clock(), stage, merit, trained, survey.errors, survey.fields)

@@ -1,0 +1,139 @@
+"""Training an MLP on random batches: the optimisers in turn, under a rate that falls to zero."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+import optax
+
+from benard.equations.record import Array
+from benard.models.base import Model
+from benard.models.mlp import MLP, Layers, forward, initial_layers
+from benard.problem.observations import sample
+from benard.problem.problem import Problem
+from benard.problem.terms import requests_in
+from benard.training.budget import Budget
+from benard.training.lbfgs import LBFGS
+from benard.training.loss import Loss, combined, weighted
+from benard.training.method import Check, Round
+from benard.training.optimisers import CHUNK, Descent, Optimiser, stepper
+from benard.training.soap import scale_by_soap
+from benard.training.survey import Survey, Surveyor
+
+RATES = {"adam": 2e-3, "soap": 4e-3, "lbfgs": 0.0}
+WARM_UP = 100
+LBFGS_BATCHES = 8
+"""L-BFGS needs one fixed loss, so it gets one batch, this many times larger."""
+
+
+def optimiser_named(name: str) -> Optimiser:
+    return LBFGS(memory=20) if name == "lbfgs" else Descent(scale_by_soap() if name == "soap" else optax.scale_by_adam())
+
+
+class MLPMethod:
+    def __init__(self, problem: Problem, surveyor: Surveyor, budget: Budget, seed: int) -> None:
+        self.problem, self.budget, self.seed = problem, budget, seed
+        self.settings = problem.case.training
+        axes = len(problem.frame.axes)
+        self.width = self.settings.width or (160 if axes > 3 else 96 if axes == 3 else 48)
+        self.batch = self.settings.batch or (1024 if axes > 2 else 512)
+        self.faces = surveyor.groups
+        self.notes: dict[str, Any] = {"stage": -1, "began": 0, "anneal": None}
+        self.state: Any = None
+        self.steppers = {name: stepper(optimiser_named(name), self.loss, problem.names) for name in self.settings.optimisers}
+
+    def start(self) -> MLP:
+        rng = np.random.default_rng([self.seed, 2])
+        frequencies = self.problem.wavenumbers if self.settings.activation == "sine" else np.ones(len(self.problem.wavenumbers))
+        layers = initial_layers(self.problem.frame, frequencies, self.width, self.settings.depth, rng)
+        return MLP(self.problem.frame, layers, self.settings.activation)
+
+    def draw(self, key: int, size: int) -> dict[str, Any]:
+        """One step's points, which depend on the seed and the step alone."""
+        rng, axes = np.random.default_rng([self.seed, 3, key]), len(self.problem.frame.axes)
+        places = []
+        for face in self.faces:
+            places.append(rng.uniform(-1, 1, (max(size // 8, 1) if face else size, axes)).astype(np.float32))
+            if face:
+                places[-1][:, face[0]] = face[1]
+        data = {}
+        for name in self.problem.observed:
+            share = 2 * size // max(len(self.problem.observed), 2)
+            cloud = sample(self.problem.blocks(name), max(share, 1), rng)
+            data[name] = np.stack(cloud.points.columns, 1, dtype=np.float32), cloud.values
+        return {"places": places, "data": data}
+
+    def loss(self, layers: Layers, batches: Any, step: Array) -> Loss:
+        frame, weights, losses = self.problem.frame, self.problem.weights, []
+        batch = jax.tree.map(lambda stack: stack[step % len(stack)], batches)
+        for terms, unit in zip(self.faces.values(), batch["places"]):
+            outputs = forward(layers, frame, self.settings.activation, requests_in(terms), unit)
+            losses.append(weighted({term.name: term(frame, outputs, unit.T) for term in terms}, 1 / len(unit), weights))
+        values = tuple((name, ()) for name in batch["data"])
+        unit = jax.numpy.concatenate([unit for unit, _ in batch["data"].values()])
+        outputs = forward(layers, frame, self.settings.activation, values, unit)
+        for i, (name, (_, seen)) in enumerate(batch["data"].items()):
+            residual = outputs[name, ()][i * len(seen) : (i + 1) * len(seen)] - seen
+            losses.append(weighted({f"data_{name}": residual}, 1 / len(seen), weights))
+        return combined(losses)
+
+    def plan(self, model: Model, survey: Survey, history: list[Check], budget: Budget) -> Round | str:
+        assert isinstance(model, MLP)
+        names, unlimited = self.settings.optimisers, budget.steps is None and not budget.timed
+        if unlimited and self.notes["anneal"] is None and self._stalled(history):
+            self.notes["anneal"] = budget.step
+        progress = self._progress(budget.progress, 0)[0]
+        if unlimited and progress >= 1:
+            return "the held-out error stopped improving"
+        stage = min(int(progress * len(names) + 1e-9), len(names) - 1)
+        if stage != self.notes["stage"]:
+            self.notes |= {"stage": stage, "began": budget.step}
+            self.state = optimiser_named(names[stage]).init(jax.device_put([np.array(w) for w in model.layers]))
+        if budget.steps is not None:
+            until = math.ceil(budget.steps * (stage + 1) / len(names)) - budget.step
+            return Round(names[stage], self, min(max(budget.steps // 16, 25), 2000, until))
+        if unlimited:
+            return Round(names[stage], self, max(250, budget.step // 12))
+        return Round(names[stage], self, 10**9, max((budget.spent + budget.seconds_left) / 16, 1))
+
+    @staticmethod
+    def _stalled(history: list[Check]) -> bool:
+        """Whether the last 40% of the steps brought less than a tenth off the checked loss."""
+        early = [check.merit for check in history if check.step <= 0.6 * history[-1].step]
+        return len(history) > 6 and min(check.merit for check in history) > 0.9 * min(early)
+
+    def _progress(self, now: float, per_step: float) -> tuple[float, float]:
+        """With no limit, the schedule begins when the loss stalls, and lasts half as long again."""
+        began = self.notes["anneal"]
+        return (now, per_step) if began is None else (2 * (self.budget.step - began) / began, 2 / began)
+
+    def advance(self, count: int, progress: tuple[float, float]) -> dict[str, float]:
+        name, step = self.settings.optimisers[self.notes["stage"]], self.budget.step
+        if name == "lbfgs":
+            batches = [self.draw(self.notes["began"], LBFGS_BATCHES * self.batch)]
+        else:
+            batches = [self.draw(step + i, self.batch) for i in range(count)]
+            batches += batches[-1:] * (CHUNK - count)
+        now, per_step = self._progress(*progress)
+        ahead = np.arange(CHUNK)
+        left = self.notes["stage"] + 1 - len(self.settings.optimisers) * (now + per_step * ahead)
+        rates = (self.settings.rate or RATES[name]) * np.minimum((step + ahead + 1 - self.notes["began"]) / WARM_UP, 1)
+        rates *= np.clip(left.round(9), 0, 1)
+        stacked = jax.tree.map(lambda *arrays: np.stack(arrays), *batches)
+        self.state, terms = self.steppers[name](self.state, stacked, rates.astype(np.float32), count)
+        return {name: float(value) for name, value in terms.items()}
+
+    def model(self) -> MLP:
+        return MLP(self.problem.frame, [np.array(w) for w in self.state.params], self.settings.activation)
+
+    def memory(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        return self.notes, {str(i): np.array(leaf) for i, leaf in enumerate(jax.tree.leaves(self.state))}
+
+    def recall(self, notes: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
+        self.notes = dict(notes)
+        if arrays:
+            optimiser = optimiser_named(self.settings.optimisers[notes["stage"]])
+            structure = jax.tree.structure(jax.eval_shape(optimiser.init, self.start().layers))
+            self.state = jax.tree.unflatten(structure, [jax.numpy.array(arrays[str(i)]) for i in range(len(arrays))])

@@ -1,0 +1,122 @@
+"""How many knots each field gets along each axis, where they go, and what a step then costs."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+import psutil
+from scipy.ndimage import gaussian_filter1d
+
+from benard.equations.record import VELOCITY
+from benard.models.basis import DEGREE, Basis
+from benard.models.spline import Spline
+from benard.problem.problem import Problem
+from benard.problem.terms import requests_in
+from benard.training.smoothness import ORDER, roughness
+from benard.training.spline_loss import Bases, collocations
+
+MOST_CELLS = 400
+"""Per axis: beyond it, dense products along the axis outweigh everything else."""
+
+STRETCH = 3.0
+"""The most by which the density of knots departs from its mean."""
+
+RUNTIME_BYTES = 1.0e9
+
+
+@dataclass(frozen=True)
+class Need:
+    """The density of knots that an axis asks for, as its integral at some points."""
+
+    points: np.ndarray
+    integral: np.ndarray
+
+    def breaks(self, factor: float, periodic: bool) -> np.ndarray:
+        cells = int(np.clip(round(factor * self.integral[-1]), DEGREE + 2 if periodic else 2, MOST_CELLS))
+        return np.interp(np.linspace(0, self.integral[-1], cells + 1), self.integral, self.points)
+
+
+Needs = Mapping[tuple[str, ...], list[Need]]
+"""For each group of fields that share their knots, the need along each axis."""
+
+
+def _groups(problem: Problem) -> list[tuple[str, ...]]:
+    """Velocity and pressure share their knots, so that a stream function's curl lies exactly in their bases."""
+    shared = tuple(name for name in problem.frame.fields if problem.flow and name in (*VELOCITY.values(), "p"))
+    return [group for group in [shared, *((name,) for name in problem.frame.fields if name not in shared)] if group]
+
+
+def first_needs(problem: Problem) -> Needs:
+    """Even knots, in proportion to the data's wavenumbers."""
+    needs = [Need(np.array([-1.0, 1.0]), np.array([0.0, k])) for k in problem.wavenumbers]
+    return dict.fromkeys(_groups(problem), needs)
+
+
+def measured_needs(problem: Problem, model: Spline) -> Needs:
+    """Knots that would spread a model's roughness evenly over fields, axes and cells."""
+    needs = {}
+    for group in _groups(problem):
+        names = [name for name in group if name != "p"] or group
+        rough = [roughness(model.bases[name], model.cores[name]) for name in names]
+        along = []
+        for basis, *cells in zip(model.bases[names[0]], *rough):
+            widths = np.diff(basis.breaks)
+            waves = (np.max(cells, 0) * 2 / widths + 1e-20) ** (0.5 / ORDER) / widths
+            waves = gaussian_filter1d(waves, 1.0, mode="wrap" if basis.periodic else "nearest")
+            mean = max(waves @ widths / 2, 0.1)
+            along.append(Need(basis.breaks, np.r_[0, np.cumsum(np.clip(waves, mean / STRETCH, mean * STRETCH) * widths)]))
+        needs[group] = along
+    return needs
+
+
+def bases_for(problem: Problem, needs: Needs, factor: float) -> Bases:
+    bases = {}
+    for group, along in needs.items():
+        shared = [Basis(need.breaks(factor, axis.periodic), axis.periodic) for need, axis in zip(along, problem.frame.axes)]
+        for name in group:
+            own = [bool(problem.flow) and VELOCITY.get(axis) == name for axis in problem.frame.names]
+            bases[name] = tuple(replace(basis, degree=DEGREE + extra) for basis, extra in zip(shared, own))
+    return {name: bases[name] for name in problem.frame.fields}
+
+
+def _variables(problem: Problem, bases: Bases) -> int:
+    names = [*bases, *(potential.parts[0][0] for potential in problem.potentials if not potential.flat)]
+    return sum(math.prod(basis.size for basis in bases[name]) for name in names)
+
+
+def step_cost(problem: Problem, bases: Bases) -> float:
+    """The seconds that a step takes on two ordinary cores. A fit corrects it by its own measured speed."""
+    streams = sum(math.prod(map(len, g.nodes)) * len(requests_in(g.terms)) for g in collocations(problem, bases))
+    blocks = [split.seen for split in problem.data]
+    data = sum(b.values.size * (5 if b.points.gridded else 40 * (len(b.points.columns) - 1) ** 2 + 40) for b in blocks)
+    return 1e-9 * (3.5 * streams + 25 * _variables(problem, bases) + data)
+
+
+def memory_needed(problem: Problem, bases: Bases) -> float:
+    blocks = [split.seen for split in problem.data]
+    data = sum(block.values.size * (32 if block.points.gridded else 500) for block in blocks)
+    return RUNTIME_BYTES + data + 130 * _variables(problem, bases)
+
+
+def memory_allowed(problem: Problem) -> float:
+    """The case's limit, or what the machine has, whichever is less."""
+    return min(1e9 * problem.case.training.memory, psutil.virtual_memory().available + psutil.Process().memory_info().rss)
+
+
+def finest(problem: Problem, needs: Needs, cost: float, most: float = 1e3) -> Bases:
+    """The finest bases, up to `most` times the needs, whose step stays within a cost and within memory."""
+    allowed = memory_allowed(problem)
+
+    def fits(factor: float) -> bool:
+        bases = bases_for(problem, needs, factor)
+        return memory_needed(problem, bases) <= allowed and step_cost(problem, bases) <= cost
+
+    return bases_for(problem, needs, _largest(fits, 1e-2, most))
+
+
+def _largest(allowed: Callable[[float], bool], low: float, high: float) -> float:
+    for _ in range(12):
+        middle = math.sqrt(low * high)
+        low, high = (middle, high) if allowed(middle) else (low, middle)
+    return low

@@ -1,0 +1,66 @@
+"""The roughness of a spline. It is the smoothness prior, and it tells where the knots are needed."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from benard.equations.record import Array
+from benard.models.basis import Basis
+from benard.models.tensor import along, transform
+from benard.training.loss import Loss, combined, weighted
+from benard.training.precondition import Load
+from benard.training.spline_loss import Modes, Piece
+
+ORDER = 3
+"""Roughness is the mean square of this derivative, with lengths in cells over pi."""
+
+
+def _shares(basis: Basis) -> np.ndarray:
+    points, shares = basis.gauss()
+    return shares * (np.diff(basis.breaks)[basis.cell_of(points)] / np.pi) ** (2 * ORDER)
+
+
+def _rows(basis: Basis) -> np.ndarray:
+    return np.sqrt(_shares(basis))[:, None] * basis.matrix(basis.gauss()[0], ORDER)
+
+
+def roughness(bases: Sequence[Basis], core: np.ndarray) -> list[np.ndarray]:
+    """Along each axis, every cell's part of the roughness."""
+    roots = [np.linalg.cholesky(basis.mass).T for basis in bases]
+    core = transform(core, [root.astype(np.float32) for root in roots])
+    found = []
+    for axis, (basis, root) in enumerate(zip(bases, roots)):
+        # Differentiating first keeps a large smooth part from drowning the roughness in rounding.
+        outer, inner = np.linalg.qr(_rows(basis) @ np.linalg.inv(root))
+        rough = np.moveaxis(along(core, inner.astype(np.float32), axis), axis, 0).reshape(basis.size, -1)
+        found.append(np.abs(np.sum(outer @ (rough @ rough.T) * outer, 1)).reshape(basis.cells, -1).sum(1))
+    return found
+
+
+def prior_piece(name: str, bases: Sequence[Basis]) -> Piece:
+    """The prior of one field. Modes are orthonormal, so the other axes need no quadrature."""
+    rows = [np.linalg.qr(_rows(basis), "r") for basis in bases]
+
+    def arrays(modes: Modes) -> Any:
+        return [matrix @ vectors for matrix, vectors in zip(rows, modes[name])]
+
+    def loss(cores: Mapping[str, Array], matrices: Any, weights: Mapping[str, Array]) -> Loss:
+        parts = [{"smoothness": along(cores[name], matrix, axis)} for axis, matrix in enumerate(matrices)]
+        return combined([weighted(part, weights[f"smoothness_{name}"][i], {"smoothness": 1.0}) for i, part in enumerate(parts)])
+
+    return Piece(arrays, loss)
+
+
+def prior_loads(name: str, bases: Sequence[Basis], strengths: Sequence[float]) -> list[Load]:
+    nodes = [basis.gauss()[0] for basis in bases]
+    return [
+        Load(
+            name,
+            tuple(ORDER * (i == axis) for i in range(len(bases))),
+            np.full((1,) * len(bases), strength, np.float32),
+            nodes,
+            [(_shares(basis) if i == axis else basis.gauss()[1])[:, None] for i, basis in enumerate(bases)],
+        )
+        for axis, strength in enumerate(strengths)
+    ]

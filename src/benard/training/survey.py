@@ -1,0 +1,81 @@
+"""A model's state of health, measured on points that take no part in training."""
+
+from dataclasses import dataclass
+
+import jax
+import numpy as np
+
+from benard.equations.record import Array, Request
+from benard.models.base import Model
+from benard.models.points import Points
+from benard.problem.problem import Problem
+from benard.problem.terms import Face, requests_in, squared_parts
+
+POINTS = 80_000
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """Arrays on the survey's grids, and mean squares. All are in scaled units."""
+
+    grids: dict[Face | None, Points]
+    fields: dict[str, np.ndarray]
+    residuals: dict[str, np.ndarray]
+    slopes: dict[str, dict[Request, np.ndarray]]
+    parts: dict[str, float]
+    errors: dict[str, float]
+    """The mean square of every loss term; for data, of the held-out values."""
+
+    @property
+    def broken(self) -> list[str]:
+        """The terms whose value or slope is not finite somewhere."""
+        arrays = {name: [value, *self.slopes[name].values()] for name, value in self.residuals.items()}
+        return [name for name, every in arrays.items() if not all(np.isfinite(array).all() for array in every)]
+
+
+class Surveyor:
+    """Surveys on the midpoints of an even grid, and on its shadows on the faces."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        count = min(round(POINTS ** (1 / len(problem.frame.axes))), 96)
+        self.line = (2 * np.arange(count) + 1) / count - 1
+        self.groups = {face: [t for t in problem.terms if t.face == face] for face in {t.face: 0 for t in problem.terms}}
+        self._linearise = jax.jit(self._linearised)
+
+    def grid(self, face: Face | None = None) -> Points:
+        axes = range(len(self.problem.frame.axes))
+        return Points(tuple(np.array([face[1]]) if face and face[0] == axis else self.line for axis in axes), True)
+
+    def _linearised(self, outputs: list[dict[Request, Array]]) -> dict[str, tuple[Array, dict[Request, Array], Array]]:
+        found = {}
+        for (face, terms), mine in zip(self.groups.items(), outputs):
+            for term in terms:
+                residual, slopes = term.linearised(self.problem.frame, mine, self.grid(face).mesh)
+                found[term.name] = residual, slopes, squared_parts(mine, slopes).mean()
+        return found
+
+    def __call__(self, model: Model | None) -> Survey:
+        """Survey a model, or a random flow of the expected scales when there is none yet."""
+        problem, values = self.problem, [(name, ()) for name in self.problem.frame.fields]
+        outputs = [
+            model.evaluate(sorted({*requests_in(terms), *(() if face else values)}), self.grid(face))
+            if model
+            else problem.typical(self.grid(face).shape)
+            for face, terms in self.groups.items()
+        ]
+        found = jax.device_get(self._linearise(outputs))
+        errors = {}
+        for name in problem.observed if model else ():
+            splits = [split for split in problem.data if split.seen.field == name and len(split.held)]
+            if model and splits:
+                misses = np.concatenate([model.at(name, s.seen.points, s.held) - s.held_values for s in splits])
+                errors[f"data_{name}"] = float(np.mean(np.square(misses, dtype=float)))
+        return Survey(
+            {face: self.grid(face) for face in self.groups},
+            {name: outputs[0][name, ()] for name, _ in values} if model else {},
+            {name: entry[0] for name, entry in found.items()},
+            {name: entry[1] for name, entry in found.items()},
+            {name: float(entry[2]) for name, entry in found.items()},
+            errors | {name: float(np.mean(np.square(entry[0], dtype=float))) for name, entry in found.items()},
+        )
