@@ -1,0 +1,35 @@
+"""Physics-informed reconstruction of buoyant flows from partial data."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from benard.api.demonstration import demo
+    from benard.api.fitting import fit
+    from benard.api.predicting import predict
+    from benard.api.reporting import report
+    from benard.api.run import Run
+    from benard.api.scoring import score
+    from benard.equations.base import Equation, equation
+    from benard.errors import FitError, InputError
+
+__all__ = ["Equation", "FitError", "InputError", "Run", "demo", "equation", "fit", "predict", "report", "score"]
+
+_HOMES = {
+    "api.demonstration": ["demo"],
+    "api.fitting": ["fit"],
+    "api.predicting": ["predict"],
+    "api.reporting": ["report"],
+    "api.run": ["Run"],
+    "api.scoring": ["score"],
+    "equations.base": ["Equation", "equation"],
+    "errors": ["FitError", "InputError"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that `benard --help` does not load JAX."""
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"benard.{module}"), name)
+    raise AttributeError(f"module 'benard' has no attribute '{name}'")

@@ -44,8 +44,11 @@ def read(source: Source) -> xr.Dataset:
     return data.rename({old: new for old, new in zip(names, canonical(names, label)) if old != new})
 
 
-def check_writable(path: Path) -> None:
+def check_writable(path: Path, source: object) -> None:
+    """Fail before the work is done, if the result has no format or would replace its own input."""
     _format(path, WRITERS)
+    if isinstance(source, str | Path) and path.resolve() == Path(source).resolve():
+        raise InputError(f"{path} is the input too, and its values would be lost. Choose another name for the result.")
 
 
 def write(data: xr.Dataset, path: Path) -> None:

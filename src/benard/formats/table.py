@@ -39,7 +39,6 @@ def read(path: Path) -> xr.Dataset:
                 decimal=decimal,
                 comment="#",
                 skipinitialspace=True,
-                float_precision="round_trip",
                 encoding="utf-8-sig",
             )
     except UnicodeDecodeError as error:

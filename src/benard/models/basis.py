@@ -41,6 +41,9 @@ class Basis:
         """A derivative of every basis function (columns) at the points (rows)."""
         return BSpline(self.knots, self.unfold, self.degree)(points, order)
 
+    def values(self, coefficients: np.ndarray, points: np.ndarray, order: int = 0) -> np.ndarray:
+        return BSpline(self.knots, self.unfold @ coefficients, self.degree)(points, order)
+
     def cell_of(self, points: np.ndarray) -> np.ndarray:
         return np.clip(np.searchsorted(self.breaks, points, "right") - 1, 0, self.cells - 1)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from optax.tree_utils import tree_vdot as dot
 
 from benard.equations.record import Array
@@ -49,7 +50,7 @@ class LBFGS:
 
     def init(self, params: Any) -> State:
         def zeros(*leading: int) -> Any:
-            return jax.tree.map(lambda leaf: jnp.zeros((*leading, *leaf.shape), leaf.dtype), params)
+            return jax.tree.map(lambda leaf: jax.device_put(np.zeros((*leading, *leaf.shape), leaf.dtype)), params)
 
         older = Pair(zeros(self.memory - 1), zeros(self.memory - 1), jnp.zeros(self.memory - 1))
         return State(params, jnp.array(jnp.inf, float), zeros(), zeros(), older)

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import jax
@@ -47,12 +48,14 @@ class Level:
 
     def __init__(self, problem: Problem, bases: Bases) -> None:
         self.problem, self.bases = problem, bases
+        # The momentum equations make pressure as smooth as the velocity is.
+        self.smooth = {name: mine for name, mine in bases.items() if not (problem.flow and name == "p")}
         self.grids = collocations(problem, bases)
         counts = {name: sum(block.count for block in problem.blocks(name)) for name in problem.observed}
         blocks = [(split.seen, bases[split.seen.field], counts[split.seen.field]) for split in problem.data]
         self.data_loads = [data_load(*block) for block in blocks]
         self.pieces = [equation_piece(problem, bases, grid) for grid in self.grids]
-        self.pieces += [data_piece(*block) for block in blocks] + [prior_piece(*field) for field in bases.items()]
+        self.pieces += [data_piece(*block) for block in blocks] + [prior_piece(*field) for field in self.smooth.items()]
         self.spaces = bases | {potential.name: self._space(potential) for potential in problem.potentials}
         self.links = [link for potential in problem.potentials for link in _links(potential, problem.frame)]
         self.optimiser = LBFGS(memory=1)
@@ -80,19 +83,20 @@ class Level:
     def loads(self, survey: Survey, weights: Mapping[str, Any]) -> dict[str, list[Load]]:
         """The loads on each field and potential. A potential bears its fields' loads, but not the term it keeps."""
         fixed = [replace(load, density=weights[f"data_{load.field}"] * load.density) for load in self.data_loads]
-        fixed += [load for name, b in self.bases.items() for load in prior_loads(name, b, weights[f"smoothness_{name}"])]
+        fixed += [load for name, b in self.smooth.items() for load in prior_loads(name, b, weights[f"smoothness_{name}"])]
 
-        def on(field: str, weights: Mapping[str, Any]) -> list[Load]:
-            every = [*fixed, *(load for grid in self.grids for load in equation_loads(self.problem, grid, survey, weights))]
-            return [load for load in every if load.field == field]
+        @cache
+        def without(term: str | None) -> list[Load]:
+            kept = {name: weight for name, weight in weights.items() if name != term}
+            return [*fixed, *(load for grid in self.grids for load in equation_loads(self.problem, grid, survey, kept))]
 
-        found = {name: on(name, weights) for name in self.bases}
+        found = {name: [load for load in without(None) if load.field == name] for name in self.bases}
         for potential in self.problem.potentials:
             found[potential.name] = [
                 replace(load, orders=tuple(np.add(load.orders, link.orders)), density=link.factor**2 * load.density)
                 for link in self.links
-                if link.potential == potential.name
-                for load in on(link.field, {**weights, potential.keeps: 0.0})
+                for load in without(potential.keeps)
+                if (link.potential, link.field) == (potential.name, load.field)
             ]
         return found
 
@@ -120,7 +124,7 @@ class Run:
             self.links.append(_single([link.factor * matrices[0], *matrices[1:]]))
         pieces = [piece.arrays(self.modes) for piece in level.pieces]
         self.arrays = jax.device_put(_single((self.scales, self.links, pieces, dict(weights))))
-        self.state = jax.jit(level.optimiser.init, donate_argnums=0)(params)
+        self.state = level.optimiser.init(jax.device_put(params))
 
     def advance(self, count: int, progress: tuple[float, float]) -> dict[str, float]:
         self.state, terms = self.level.stepper(self.state, self.arrays, np.zeros(CHUNK, np.float32), count)

@@ -29,8 +29,6 @@ class Fit:
     history: list[Check] = field(default_factory=list)
     stop: str = ""
     broken: list[str] = field(default_factory=list)
-    finished: bool = False
-    """Whether the fit ran to the end of its schedule."""
 
 
 @dataclass
@@ -46,16 +44,18 @@ class Loop:
 
     def run(self, fit: Fit) -> Survey:
         """Train until the budget or the method ends it. Returns the survey of the best model."""
-        budget, fit.stop, fit.finished = self.budget, "", False
-        survey = best = self.surveyor(fit.model)
+        budget = self.budget
+        survey = self.surveyor(fit.model)
+        best = survey if fit.best is fit.model else self.surveyor(fit.best)
         if not fit.history:
             fit.history.append(self._check("start", {}, survey))
+        self.on_round(fit)
         overhead = 0.0
         while not (stop := self._reason(fit, overhead)):
             began = time.monotonic()
             planned = self.method.plan(fit.model, survey, fit.history, budget)
             if isinstance(planned, str):
-                stop, fit.finished = planned, True
+                stop = planned
                 break
             overhead = time.monotonic() - began
             trained, whole = self._descend(planned, fit)
@@ -75,7 +75,7 @@ class Loop:
                 self.on_round(fit)
             overhead += time.monotonic() - began
         fit.stop = stop
-        return best if fit.best is fit.model or best is not survey else self.surveyor(fit.best)
+        return best
 
     def _reason(self, fit: Fit, overhead: float) -> str:
         if fit.broken:
@@ -83,10 +83,8 @@ class Loop:
         if self.interrupted():
             return "interrupted"
         if self.budget.steps_left <= 0:
-            fit.finished = True
             return "the steps are used up"
         if self.budget.seconds_left <= 1.5 * overhead and len(fit.history) > 1:
-            fit.finished = self.budget.timed
             return "the time is used up"
         return ""
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from benard.models.base import Model
+from benard.problem.problem import Problem
 from benard.training.budget import Budget
 from benard.training.survey import Survey
 
@@ -55,17 +56,29 @@ class Method(Protocol):
 
 
 SECOND_START = "second start"
+FLATTEST = 0.02
+"""A field is taken to vary by at least this share of its expected size, so that a uniform one can be judged."""
 
 
-def change(first: Mapping[str, np.ndarray], second: Mapping[str, np.ndarray], timed: bool) -> dict[str, np.ndarray]:
-    """The difference between two surveys' fields, against the second's spread. Pressure loses its mean at each time."""
-    found = {}
-    for name, new in second.items():
-        old = first[name]
-        if name == "p":
-            old, new = (a - a.mean(tuple(range(timed, a.ndim)), keepdims=True) for a in (old, new))
-        found[name] = (new - old) / max(float(new.std()), 1e-6)
-    return found
+def _dynamic(problem: Problem, name: str, values: np.ndarray) -> np.ndarray:
+    """A surveyed field; pressure without its mean at each time, which means nothing."""
+    timed = problem.frame.names[0] == "t"
+    return values - values.mean(tuple(range(timed, values.ndim)), keepdims=True) if problem.flow and name == "p" else values
+
+
+def spread(problem: Problem, name: str, values: np.ndarray) -> float:
+    """A surveyed field's standard deviation; for pressure, without the hydrostatic slope."""
+    values = _dynamic(problem, name, values)
+    if problem.flow and name == "p":
+        values = np.moveaxis(values, problem.frame.names.index(problem.flow.up), -1)
+        height = np.linspace(-1, 1, values.shape[-1])
+        values = values - np.mean(values * height) / np.mean(height**2) * height
+    return max(float(values.std()), FLATTEST)
+
+
+def change(problem: Problem, old: Mapping[str, np.ndarray], new: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The difference between two surveys' fields, against the later one's spread."""
+    return {name: _dynamic(problem, name, new[name] - old[name]) / spread(problem, name, new[name]) for name in new}
 
 
 def rms(values: np.ndarray) -> float:

@@ -114,8 +114,8 @@ class MLPMethod:
         if name == "lbfgs":
             batches = [self.draw(self.notes["began"], LBFGS_BATCHES * self.batch)]
         else:
-            batches = [self.draw(step + i, self.batch) for i in range(count)]
-            batches += batches[-1:] * (CHUNK - count)
+            batches = [self.draw(step + i, self.batch) for i in range(max(count, 1))]
+            batches += batches[-1:] * (CHUNK - len(batches))
         now, per_step = self._progress(*progress)
         ahead = np.arange(CHUNK)
         left = self.notes["stage"] + 1 - len(self.settings.optimisers) * (now + per_step * ahead)

@@ -43,7 +43,7 @@ def equation_loads(problem: Problem, grid: Collocation, survey: Survey, weights:
     ]
     densities: dict[tuple[str, tuple[int, ...]], np.ndarray] = {}
     for term in grid.terms:
-        for request, slope in survey.slopes[term.name].items():
+        for request, slope in survey.slopes[term.name].items() if term.name in weights else ():
             square = weights[term.name] * np.nan_to_num(slope, posinf=0, neginf=0) ** 2
             for orders, factor in problem.frame.orders(request):
                 densities[request[0], orders] = densities.get((request[0], orders), 0) + factor**2 * square

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import psutil
+from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import gaussian_filter1d
 
 from benard.equations.record import VELOCITY
@@ -22,6 +23,8 @@ MOST_CELLS = 400
 STRETCH = 3.0
 """The most by which the density of knots departs from its mean."""
 
+SHARING = 0.15
+LEAST = 0.45
 RUNTIME_BYTES = 1.0e9
 
 
@@ -48,8 +51,13 @@ def _groups(problem: Problem) -> list[tuple[str, ...]]:
 
 
 def first_needs(problem: Problem) -> Needs:
-    """Even knots, in proportion to the data's wavenumbers."""
-    needs = [Need(np.array([-1.0, 1.0]), np.array([0.0, k])) for k in problem.wavenumbers]
+    """Knots in proportion to the data's wavenumbers, and closer toward walls, where layers form."""
+    points, needs = np.linspace(-1, 1, 41), []
+    for axis, wavenumber in enumerate(problem.wavenumbers):
+        sides = {term.face[1] for term in problem.terms if term.face and term.face[0] == axis}
+        density = np.ones_like(points) + sum(STRETCH * np.exp(-6 * (1 - side * points)) for side in sides)
+        integral = cumulative_trapezoid(density, points, initial=0)
+        needs.append(Need(points, wavenumber * integral / integral[-1]))
     return dict.fromkeys(_groups(problem), needs)
 
 
@@ -65,9 +73,16 @@ def measured_needs(problem: Problem, model: Spline) -> Needs:
             waves = (np.max(cells, 0) * 2 / widths + 1e-20) ** (0.5 / ORDER) / widths
             waves = gaussian_filter1d(waves, 1.0, mode="wrap" if basis.periodic else "nearest")
             mean = max(waves @ widths / 2, 0.1)
-            along.append(Need(basis.breaks, np.r_[0, np.cumsum(np.clip(waves, mean / STRETCH, mean * STRETCH) * widths)]))
+            # A knot that several fields share costs more.
+            waves = np.clip(waves, mean / STRETCH, mean * STRETCH) * len(group) ** -SHARING
+            along.append(Need(basis.breaks, np.r_[0, np.cumsum(waves * widths)]))
         needs[group] = along
-    return needs
+    # A field that is too coarse looks smooth, and would stay coarse. The equations tie it to the roughest one.
+    most = [max(need.integral[-1] for need in axis) for axis in zip(*needs.values())]
+    return {
+        group: [Need(need.points, need.integral * max(1, LEAST * top / need.integral[-1])) for need, top in zip(along, most)]
+        for group, along in needs.items()
+    }
 
 
 def bases_for(problem: Problem, needs: Needs, factor: float) -> Bases:
@@ -90,7 +105,7 @@ def step_cost(problem: Problem, bases: Bases) -> float:
     streams = sum(math.prod(map(len, g.nodes)) * len(requests_in(g.terms)) for g in collocations(problem, bases))
     blocks = [split.seen for split in problem.data]
     data = sum(b.values.size * (5 if b.points.gridded else 40 * (len(b.points.columns) - 1) ** 2 + 40) for b in blocks)
-    return 1e-9 * (3.5 * streams + 25 * _variables(problem, bases) + data)
+    return 1e-9 * (3.5 * streams + 45 * _variables(problem, bases) + data)
 
 
 def memory_needed(problem: Problem, bases: Bases) -> float:
@@ -104,12 +119,14 @@ def memory_allowed(problem: Problem) -> float:
     return min(1e9 * problem.case.training.memory, psutil.virtual_memory().available + psutil.Process().memory_info().rss)
 
 
-def finest(problem: Problem, needs: Needs, cost: float, most: float = 1e3) -> Bases:
-    """The finest bases, up to `most` times the needs, whose step stays within a cost and within memory."""
+def finest(problem: Problem, needs: Needs, cost: float, most: float = 1e3, size: float = math.inf) -> Bases:
+    """The finest bases, up to `most` times the needs and `size` functions a field, within a cost and within memory."""
     allowed = memory_allowed(problem)
 
     def fits(factor: float) -> bool:
         bases = bases_for(problem, needs, factor)
+        if max(math.prod(basis.size for basis in mine) for mine in bases.values()) > size:
+            return False
         return memory_needed(problem, bases) <= allowed and step_cost(problem, bases) <= cost
 
     return bases_for(problem, needs, _largest(fits, 1e-2, most))

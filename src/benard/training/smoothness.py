@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import jax.numpy as jnp
 import numpy as np
+from jax.lax import stop_gradient
 
 from benard.equations.record import Array
 from benard.models.basis import Basis
 from benard.models.tensor import along, transform
-from benard.training.loss import Loss, combined, weighted
+from benard.training.loss import Loss
 from benard.training.precondition import Load
 from benard.training.spline_loss import Modes, Piece
 
@@ -40,14 +42,17 @@ def roughness(bases: Sequence[Basis], core: np.ndarray) -> list[np.ndarray]:
 
 def prior_piece(name: str, bases: Sequence[Basis]) -> Piece:
     """The prior of one field. Modes are orthonormal, so the other axes need no quadrature."""
-    rows = [np.linalg.qr(_rows(basis), "r") for basis in bases]
 
     def arrays(modes: Modes) -> Any:
-        return [matrix @ vectors for matrix, vectors in zip(rows, modes[name])]
+        rows = [_rows(basis) @ vectors for basis, vectors in zip(bases, modes[name])]
+        return [matrix.T @ matrix for matrix in rows]
 
-    def loss(cores: Mapping[str, Array], matrices: Any, weights: Mapping[str, Array]) -> Loss:
-        parts = [{"smoothness": along(cores[name], matrix, axis)} for axis, matrix in enumerate(matrices)]
-        return combined([weighted(part, weights[f"smoothness_{name}"][i], {"smoothness": 1.0}) for i, part in enumerate(parts)])
+    def loss(cores: Mapping[str, Array], grams: Any, weights: Mapping[str, Array]) -> Loss:
+        core, strengths = stop_gradient(cores[name]), weights[f"smoothness_{name}"]
+        image = sum(along(core, strengths[axis] * gram, axis) for axis, gram in enumerate(grams))
+        # The form is symmetric, so its gradient is twice the image, and needs no reverse pass.
+        half = jnp.vdot(cores[name], image)
+        return 2 * half - stop_gradient(half), {"smoothness": half}
 
     return Piece(arrays, loss)
 

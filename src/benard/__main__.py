@@ -1,0 +1,3 @@
+from benard.cli import main
+
+main()

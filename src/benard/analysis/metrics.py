@@ -1,0 +1,43 @@
+"""The convection paper's measures of a prediction against a reference."""
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+METRICS = ("rmse", "mae", "mean_error_pct", "std_error_pct", "correlation", "r2", "rel_l2_pct", "rel_l2_centred_pct")
+
+
+def without_gauge(pressure: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Pressure less its mean at each time. `times` broadcasts against it."""
+    frame = np.broadcast_to(np.unique(times, return_inverse=True)[1].reshape(np.shape(times)), pressure.shape)
+    known = ~np.isnan(pressure)
+    counts = np.bincount(frame[known], minlength=frame.max() + 1)
+    return pressure - (np.bincount(frame[known], pressure[known], len(counts)) / np.maximum(counts, 1))[frame]
+
+
+def measures(guess: np.ndarray, truth: np.ndarray) -> dict[str, float]:
+    """Each measure over the points where the truth is known. One that would divide by zero is NaN."""
+    known = ~np.isnan(truth)
+    guess, truth = guess[known], truth[known]
+    rmse, spread, mean = np.sqrt(np.mean((guess - truth) ** 2)), truth.std(), truth.mean()
+
+    def ratio(top: float, bottom: float) -> float:
+        return top / bottom if bottom > 1e-9 * spread else np.nan
+
+    values = (
+        rmse,
+        np.abs(guess - truth).mean(),
+        100 * ratio(abs(guess.mean() - mean), abs(mean)),
+        100 * ratio(abs(guess.std() - spread), spread),
+        ratio(ratio(np.mean((guess - guess.mean()) * (truth - mean)), spread), guess.std()),
+        1 - ratio(rmse, spread) ** 2,
+        100 * ratio(rmse, np.hypot(mean, spread)),
+        100 * ratio(rmse, spread),
+    )
+    return dict(zip(METRICS, map(float, values)))
+
+
+def table(guess: xr.Dataset, truth: xr.Dataset) -> pd.DataFrame:
+    """One row per field, and their average."""
+    rows = pd.DataFrame({name: measures(guess[name].values, truth[name].values) for name in truth.data_vars}).T
+    return pd.concat([rows, rows.mean().to_frame("average").T]).rename_axis("field")

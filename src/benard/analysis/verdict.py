@@ -1,0 +1,155 @@
+"""Whether to trust a fit, judged without any reference."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from benard.equations.record import VELOCITY
+from benard.problem.problem import Problem
+from benard.training.loop import Fit
+from benard.training.method import SECOND_START, Check, change, rms, spread
+from benard.training.survey import Survey
+
+LIMIT = 0.16
+"""The largest estimated error of a trusted field: midway, by ratio, between 10% (trust) and 25% (never trust)."""
+
+FEWEST_STEPS = 50
+AT_REST = 0.05
+"""A velocity this far below its expected size has collapsed."""
+
+Maps = dict[str, np.ndarray]
+
+
+def judge(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str, Any], xr.Dataset]:
+    """The summary of a fit, and its residuals and uncertainties on the survey's grid. Errors are in percent."""
+    history = fit.history[: fit.best_index + 1]
+    main = [check for check in history if check.stage != SECOND_START]
+    best = main[-1]
+    inner = [term.name for term in problem.terms if not term.face]
+    sizes = {name: max(survey.parts[name], 1e-4) ** 0.5 for name in inner}
+    residuals = {name: survey.errors[name] ** 0.5 / size for name, size in sizes.items()}
+    held_out = {
+        name: survey.errors[f"data_{name}"] ** 0.5 / spread(problem, name, best.fields[name])
+        for name in problem.observed
+        if f"data_{name}" in survey.errors
+    }
+    walls = {term.name: survey.errors[term.name] ** 0.5 for term in problem.terms if term.face}
+    evidence = {
+        "steps": _drift(problem, main),
+        "levels": _refinement(problem, main, inner),
+        "starts": _second_start(problem, fit.history, best),
+    }
+    maps = {name: np.sqrt(sum(found[name] ** 2 for found in evidence.values() if found)) for name in best.fields}
+    # With no coarser level to compare with, the residuals are the only sign of too few unknowns.
+    floor = (0.7 if evidence["levels"] else 2.0) * max(residuals.values())
+    errors = {name: max(rms(maps[name]), floor, 0.6 * held_out.get(name, 0.0)) for name in maps}
+
+    doubts = list(_doubts(problem, fit, best, errors, evidence, residuals | walls, held_out))
+    worst = max(errors, key=errors.__getitem__)
+    praise = [
+        f"No field's estimated error is above {errors[worst]:.1%} ({worst}).",
+        f"The equations balance to {max(residuals.values()):.1%} of their terms.",
+        *([f"Held-out values are matched to {max(held_out.values()):.1%}."] if held_out else []),
+    ]
+    summary = {
+        "verdict": "failed" if fit.broken else "doubtful" if doubts else "trusted",
+        "reasons": [f"The fit broke down: {fit.stop}. Check that term for a root, logarithm or quotient."] if fit.broken else doubts or praise,
+        "estimated_error_pct": _percent(errors),
+        "held_out_error_pct": _percent(held_out),
+        "residual_pct": _percent(residuals | walls),
+        "movement_pct": {kind: _percent({n: rms(m) for n, m in found.items()}) for kind, found in evidence.items() if found},
+    }
+    arrays = {f"uncertainty_{name}": 100 * values for name, values in maps.items()}
+    arrays |= {f"residual_{name}": 100 * survey.residuals[name] / size for name, size in sizes.items()}
+    frame = problem.frame
+    return summary, xr.Dataset(
+        {name: (frame.names, values.astype(np.float32), {"units": "%"}) for name, values in arrays.items()},
+        {axis.name: axis.from_unit(line) for axis, line in zip(frame.axes, survey.grids[None].columns)},
+    )
+
+
+def _percent(shares: dict[str, float]) -> dict[str, float | None]:
+    return {name: float(f"{100 * share:.3g}") if math.isfinite(share) else None for name, share in shares.items()}
+
+
+def _scaled(maps: Maps, factors: dict[str, float]) -> Maps:
+    return {name: factors[name] * values for name, values in maps.items()}
+
+
+def _drift(problem: Problem, main: list[Check]) -> Maps:
+    """The movement still to come, from that over the later half of the last stage."""
+    began = max((check.step for check in main if check.stage != main[-1].stage), default=0)
+    earlier = [check for check in main if 2 * check.step <= began + main[-1].step]
+    moved = change(problem, earlier[-1].fields, main[-1].fields)
+    # Measured from the stage's own start, the movement is the refinement's, which counts by itself.
+    return _scaled(moved, dict.fromkeys(moved, 1.5 if earlier[-1].stage in (main[-1].stage, "start") else 0.5))
+
+
+def _refinement(problem: Problem, main: list[Check], equations: list[str]) -> Maps:
+    """The error that is left, if the last refinement cut each field's error as it cut the residuals."""
+    coarser = [check for check in main if check.stage.startswith("level") and check.stage != main[-1].stage]
+    if not coarser:
+        return {}
+    before, after = (sum(check.checked[name] for name in equations) for check in (coarser[-1], main[-1]))
+    ratio = float(np.clip((after / (before + 1e-30)) ** 0.5, 0.4, 0.8))
+    moved = change(problem, coarser[-1].fields, main[-1].fields)
+    return _scaled(moved, dict.fromkeys(moved, ratio / (1 - ratio**2) ** 0.5))
+
+
+def _second_start(problem: Problem, history: list[Check], best: Check) -> Maps:
+    """What a disturbed start would still differ by after as many steps as the fit took, at its rate of recovery."""
+    places = [i for i, check in enumerate(history) if check.stage == SECOND_START]
+    if len(places) < 2:
+        return {}
+    first, last = history[places[0] - 1], history[places[-1]]
+    midway, end = (change(problem, history[i].fields, first.fields) for i in places)
+    doublings = max(math.log2(max(best.step, 1) / (last.step - first.step)), 0)
+    return _scaled(end, {name: float(np.clip(rms(end[name]) / (rms(midway[name]) + 1e-12), 0.3, 1)) ** doublings for name in end})
+
+
+def _doubts(
+    problem: Problem,
+    fit: Fit,
+    best: Check,
+    errors: dict[str, float],
+    evidence: dict[str, Maps],
+    residuals: dict[str, float],
+    held_out: dict[str, float],
+) -> Iterator[str]:
+    if best.step < FEWEST_STEPS:
+        yield f"The model has had only {best.step} steps. Give it more time or steps."
+    anchored = {*problem.observed, *(wall.field for wall in problem.walls if not wall.flux)}
+    if problem.flow and "T" in best.fields and "T" not in anchored:
+        yield (
+            "No temperature was observed, so T is known only up to a constant, and its mean profile only weakly. "
+            "Give a wall's temperature, or a probe's."
+        )
+    velocity = [name for name in VELOCITY.values() if problem.flow and name in best.fields]
+    if velocity and not set(velocity) & set(problem.observed) and all(best.fields[n].std() < AT_REST for n in velocity):
+        yield "The fitted fluid is at rest, which any layered temperature allows. If it moves, add velocity data."
+    causes = {
+        "steps": "still moves with further steps. Give the fit more time",
+        "levels": "still moves with finer knots. Give the fit more time, or more data",
+        "starts": "depends on the starting guess: the data do not fix it. Add walls or observations, or give more time",
+    }
+    for kind, cause in causes.items():
+        moving = [
+            name
+            for name, error in errors.items()
+            if error > LIMIT and kind == max(causes, key=lambda k: rms(evidence[k].get(name, np.zeros(1))))  # noqa: B023
+        ]
+        moving = [name for name in moving if rms(evidence[kind][name]) > LIMIT / 2]
+        if moving:
+            yield f"{', '.join(f'{name} (about {errors[name]:.0%} off)' for name in moving)} {cause}."
+    worst = max(residuals, key=residuals.__getitem__)
+    if residuals[worst] > LIMIT or (max(errors.values()) > LIMIT and residuals[worst] > LIMIT / 2):
+        yield (
+            f"{worst} is off by {residuals[worst]:.0%} of its size. Give the fit more time, "
+            "or check the equation's numbers, scaling and walls against the data."
+        )
+    for name, error in held_out.items():
+        if 0.6 * error > LIMIT:
+            yield f"Held-out values of {name} are missed by {error:.0%} of its spread. The data are noisy or unresolved."

@@ -1,0 +1,171 @@
+"""Fit a model to data and equations, and write the run."""
+
+import json
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import pandas as pd
+import tomli_w
+
+from benard.analysis.verdict import judge
+from benard.api import run as names
+from benard.api.inputs import listed, resolved
+from benard.api.progress import deferred_interrupt, progress_bar
+from benard.api.run import Run
+from benard.equations.base import Equation
+from benard.errors import FitError, InputError
+from benard.formats import files
+from benard.models.fitted import Fitted
+from benard.problem.problem import Problem, build_problem
+from benard.storage import read_archive, write_text
+from benard.training import resolution
+from benard.training.budget import Budget
+from benard.training.checkpoint import Snapshot, fingerprint, restore
+from benard.training.loop import Fit, Loop
+from benard.training.method import Method
+from benard.training.mlp_method import MLPMethod
+from benard.training.spline_method import SplineMethod
+from benard.training.survey import Survey, Surveyor
+
+CHECKPOINT_SECONDS = 20.0
+CLOSING_SECONDS = 1.5
+"""Kept back from the time budget, to judge and save the fit."""
+
+
+def fit(
+    data: files.Source | Sequence[files.Source] | None = None,
+    case: str | Path | Mapping[str, Any] | None = None,
+    *,
+    out: str | Path,
+    time: float | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    model: str | None = None,
+    equations: Sequence[Equation] = (),
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+    started: float | None = None,
+    **equation: Any,
+) -> Run:
+    """Reconstruct all fields from partial data, and write the run to the folder `out`.
+
+    `case` is a TOML file or the same tables as a dictionary. Further keywords, such as `Ra`, `Pr`, `scaling` or
+    `steady`, set keys of its [equation] table. `equations` are fitted along with the case's own.
+
+    `time` is in seconds of wall time from `started` (`time.monotonic`; by default, now). With `steps`, a run repeats
+    and resumes exactly, and `time` can only pause it. With neither, the fit stops when it no longer improves.
+    After Ctrl-C the best state is saved, and KeyboardInterrupt is raised.
+    """
+    started, out, sources = monotonic() if started is None else started, Path(out), listed(data)
+    _check_arguments(out, time, steps, seed, resume, overwrite)
+    before: dict[str, Any] = {}
+    if resume:
+        header, arrays = read_archive(out / names.CHECKPOINT)
+        before = header["settings"]
+        sources, case = sources or before["data"], case or before["case"]
+        steps = steps or (before["steps"] if time is None or header["step"] < (before["steps"] or 0) else None)
+        time = time or (None if steps else before["seconds_left"])
+    if not sources:
+        raise InputError("There are no observations. Give one or more data files.")
+    seed = before.get("seed", 0) if seed is None else seed
+    datasets = [files.read(source) for source in sources]
+    problem = build_problem(datasets, resolved(case, datasets, equation).updated("training", model=model), equations, seed)
+    del datasets
+    settings = {
+        "data": [str(Path(source).resolve()) for source in sources if isinstance(source, str | Path)],
+        "case": problem.case.tables(),
+        "seed": seed,
+        "steps": steps,
+        "fingerprint": fingerprint(problem),
+    }
+    if resume and any(settings[key] != before[key] for key in ("fingerprint", "seed")):
+        raise InputError(f"The data, case, seed or equations differ from those of {out}. Give the same, or start a new run.")
+
+    budget = Budget(steps, started + time - CLOSING_SECONDS if time else math.inf)
+    surveyor = Surveyor(problem)
+    kind = header["kind"] if resume else _chosen(problem)
+    method: Method = (SplineMethod if kind == "spline" else MLPMethod)(problem, surveyor, budget, seed)
+    state = restore(header, arrays, problem, method, budget) if resume else Fit(*[method.start()] * 2)
+    earlier = state.history[-1].seconds if resume else 0.0
+    recorder = Recorder(out, problem, method, budget, settings, fresh=not resume)
+    with deferred_interrupt() as interrupted, progress_bar(state, budget, progress) as update:
+        loop = Loop(method, surveyor, budget, update, recorder.note, interrupted, lambda: earlier + monotonic() - started)
+        survey = loop.run(state)
+        recorder.close(state, survey, started)
+    if state.broken:
+        raise FitError(f"The fit failed: {state.stop}. The best state before that is saved in {out}.")
+    if interrupted():
+        raise KeyboardInterrupt(f"The best state so far is saved in {out}. Continue with --resume.")
+    return Run(out)
+
+
+def _check_arguments(out: Path, time: float | None, steps: int | None, seed: int | None, resume: bool, overwrite: bool) -> None:
+    for name, value in (("time", time), ("steps", steps)):
+        if value is not None and not 0 < value < math.inf:
+            raise InputError(f"--{name} is {value}. Give a positive number.")
+    if seed is not None and seed < 0:
+        raise InputError(f"--seed is {seed}. Give zero or more.")
+    if resume and overwrite:
+        raise InputError("--resume and --overwrite exclude each other. Choose one.")
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out} is a file. Give a folder for the run.")
+    held = [name for name in names.FILES if (out / name).exists()]
+    if held and not (resume or overwrite):
+        raise InputError(f"{out} already holds {held[0]}. Choose another folder, or pass --resume or --overwrite.")
+    if held == [names.CASE]:
+        raise InputError(f"{out} holds a {names.CASE} that no fit wrote, and it would be lost. Choose another folder.")
+
+
+def _chosen(problem: Problem) -> str:
+    """The spline is the more accurate in equal time. It holds all data in memory, though, and the MLP does not."""
+    if problem.case.training.model != "auto":
+        return problem.case.training.model
+    coarsest = resolution.bases_for(problem, resolution.first_needs(problem), 1.0)
+    return "spline" if resolution.memory_needed(problem, coarsest) <= resolution.memory_allowed(problem) else "mlp"
+
+
+class Recorder:
+    """Writes a run's files. An older run in the folder stays whole until the new one has a state to save."""
+
+    def __init__(self, out: Path, problem: Problem, method: Method, budget: Budget, settings: dict[str, Any], fresh: bool) -> None:
+        self.out, self.problem, self.method, self.budget, self.settings = out, problem, method, budget, settings
+        self.stale = [names.SUMMARY, names.DIAGNOSTICS, names.REPORT, *([names.CHECKPOINT] if fresh else [])]
+        self.snapshot: Snapshot | None = None
+        self.written = monotonic()
+
+    def note(self, state: Fit) -> None:
+        left = self.budget.seconds_left
+        settings = self.settings | {"seconds_left": max(left, 1.0) if self.budget.timed else None}
+        self.snapshot = Snapshot(state, self.method, self.budget, settings)
+        if monotonic() - self.written > CHECKPOINT_SECONDS and left > CHECKPOINT_SECONDS / 2:
+            self._save(state)
+
+    def _save(self, state: Fit) -> None:
+        problem = self.problem
+        anchored = [*problem.observed, *(wall.field for wall in problem.walls if not wall.flux)]
+        Fitted(state.best, problem.case.tables(), bool(problem.flow) and "p" not in anchored).save(self.out / names.MODEL)
+        while self.stale:
+            (self.out / self.stale.pop()).unlink(missing_ok=True)
+        if self.snapshot:
+            self.snapshot.write(self.out / names.CHECKPOINT)
+        write_text(self.out / names.CASE, tomli_w.dumps(problem.case.tables()))
+        rows = [
+            {"step": check.step, "seconds": round(check.seconds, 2), "stage": check.stage, "merit": check.merit}
+            | {f"trained_{name}": value for name, value in check.trained.items()}
+            | {f"checked_{name}": value for name, value in check.checked.items()}
+            for check in state.history
+        ]
+        write_text(self.out / names.HISTORY, pd.DataFrame(rows).to_csv(index=False, float_format="%.6g"))
+        self.snapshot, self.written = None, monotonic()
+
+    def close(self, state: Fit, survey: Survey, started: float) -> None:
+        self._save(state)
+        summary, maps = judge(self.problem, state, survey)
+        files.write(maps, self.out / names.DIAGNOSTICS)
+        summary |= {"model": state.best.kind, "steps": self.budget.step, "seed": self.settings["seed"]}
+        summary |= {"stopped": state.stop, "seconds": round(monotonic() - started, 2)}
+        write_text(self.out / names.SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")

@@ -1,0 +1,133 @@
+"""A model's fields and derivatives at the points of a file, a dataset or a table."""
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from benard.api.run import Run, opened
+from benard.equations.record import SPACE, VELOCITY, Array, Fields, requests_of
+from benard.errors import InputError, suggestion
+from benard.formats import files, table
+from benard.models.fitted import Fitted
+from benard.models.frame import Frame
+from benard.models.points import Points
+from benard.problem.domain import ROUNDING
+from benard.problem.layout import locate
+
+Quantity = Callable[[Fields], Array]
+
+CHUNK = 1_000_000
+LARGEST = 2_000_000_000
+"""The most values in one prediction."""
+
+
+def predict(
+    run: Run | str | Path,
+    like: files.Source | Mapping[str, Any],
+    out: str | Path | None = None,
+    *,
+    fields: Sequence[str] | None = None,
+    derivatives: bool = False,
+    vorticity: bool = False,
+    extrapolate: bool = False,
+) -> xr.Dataset | pd.DataFrame:
+    """Evaluate a run at the coordinates of `like`, in their order. A DataFrame in gives a DataFrame out.
+
+    `like` may also be a dictionary of grid lines, such as `{"t": 3.0, "x": xs, "z": zs}`. `fields` picks results by
+    name, such as "T", "dT_dz" or "vorticity_y". `derivatives` adds every first derivative.
+    """
+    fitted = opened(run).fitted
+    if out is not None:
+        files.check_writable(Path(out), like)
+    known = quantities(fitted.frame)
+    names = list(fields or fitted.frame.fields)
+    if derivatives:
+        names += [f"d{name}_d{axis}" for name in names if name in fitted.frame.fields for axis in fitted.frame.names]
+    if vorticity:
+        names += [name for name in known if name.startswith("vorticity")] or ["vorticity"]
+    for name in names:
+        if name not in known:
+            raise InputError(f"The model has no '{name}'. {suggestion(name, known)}")
+    lines = isinstance(like, Mapping) and not isinstance(like, xr.Dataset)
+    query = files.read(xr.Dataset(coords=like) if lines else like)
+    result = evaluated(fitted, query, {name: known[name] for name in names}, extrapolate)
+    if out is not None:
+        files.write(result, Path(out))
+    return table.to_frame(result).set_axis(like.index) if isinstance(like, pd.DataFrame) else result
+
+
+def quantities(frame: Frame) -> dict[str, Quantity]:
+    """All that can be asked of a model, by name."""
+
+    def derivative(name: str, *axes: str) -> Quantity:
+        return lambda f: f.d(name, *axes)
+
+    def curl(a: str, b: str) -> Quantity:
+        return lambda f: f.d(VELOCITY[b], a) - f.d(VELOCITY[a], b)
+
+    found = {name: derivative(name) for name in frame.fields}
+    found |= {f"d{name}_d{axis}": derivative(name, axis) for name in frame.fields for axis in frame.names}
+    for normal, a, b in ("xyz", "yzx", "zxy"):
+        if {a, b} <= set(frame.names) and {VELOCITY[a], VELOCITY[b]} <= set(frame.fields):
+            found[f"vorticity_{normal}"] = curl(a, b)
+    return found
+
+
+def evaluated(fitted: Fitted, query: xr.Dataset, wanted: Mapping[str, Quantity], extrapolate: bool) -> xr.Dataset:
+    axes = fitted.frame.names
+    points, dims = locate(query, axes)
+    if not 0 < points.size * len(wanted) <= LARGEST:
+        raise InputError(f"The query has {points.size:,} points. Ask for at least one, and at most {LARGEST:,} values.")
+    _check_range(fitted.frame, points, extrapolate)
+    requests = sorted({request for quantity in wanted.values() for request in requests_of(quantity, axes)})
+    values = {name: np.empty(points.shape, _precision(fitted.frame, name)) for name in wanted}
+    for index, part in _chunks(points):
+        record = Fields(fitted.evaluate(requests, part).__getitem__, dict(zip(axes, part.mesh)))
+        for name, quantity in wanted.items():
+            values[name][index] = quantity(record)
+    shape = [query.sizes[dim] for dim in dims]
+    labels = [str(name) for name, array in query.variables.items() if name in (*axes, "t", *SPACE) and set(array.dims) <= set(dims)]
+    result = xr.Dataset(
+        {name: (dims, array.reshape(shape)) for name, array in values.items()},
+        {name: (query[name].dims, query[name].values, query[name].attrs) for name in labels},
+        {key: value for key, value in fitted.case["equation"].items() if key in ("Ra", "Pr", "scaling", "viscosity")},
+    )
+    # The query's own order of dimensions: that of its fields, or else of its coordinates.
+    order = next((a.dims for a in query.data_vars.values() if set(a.dims) == set(dims)), tuple(query.dims))
+    return result.transpose(*order, missing_dims="ignore")
+
+
+def _precision(frame: Frame, name: str) -> type:
+    """Single precision, unless a field's offset would use up its digits."""
+    scale = frame.scales.get(name)
+    offset = abs(scale.offset) + sum(map(abs, scale.slope.values())) if scale else 0.0
+    return np.float64 if scale and offset > 100 * scale.size else np.float32
+
+
+def _check_range(frame: Frame, points: Points, extrapolate: bool) -> None:
+    for axis, column in zip(frame.axes, points.columns):
+        low, high, slack = column.min(), column.max(), 4 * ROUNDING * axis.half
+        if np.isnan(low):
+            raise InputError(f"The query has a point with no {axis.name}. Give every point its coordinates.")
+        if not (extrapolate or axis.periodic) and (low < axis.low - slack or high > axis.high + slack):
+            raise InputError(
+                f"The query has {axis.name} from {low:.10g} to {high:.10g}, outside the fitted range "
+                f"[{axis.low:.10g}, {axis.high:.10g}]. Stay inside it, or pass --extrapolate."
+            )
+
+
+def _chunks(points: Points) -> Iterator[tuple[tuple[slice, ...], Points]]:
+    """Blocks of about `CHUNK` points, so that working memory does not grow with the query."""
+    cuts = []
+    for axis, size in enumerate(points.shape):
+        step = max(CHUNK // math.prod(points.shape[axis + 1 :]), 1)
+        cuts.append([slice(start, start + step) for start in range(0, size, step)])
+    for index in itertools.product(*cuts):
+        parts = index if points.gridded else index * len(points.columns)
+        yield index, Points(tuple(column[part] for column, part in zip(points.columns, parts)), points.gridded)

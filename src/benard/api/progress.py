@@ -1,0 +1,49 @@
+"""What the user sees and can do while a fit runs: a progress bar, and Ctrl-C."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+from benard.training.budget import Budget
+from benard.training.loop import Fit
+
+
+@contextmanager
+def progress_bar(fit: Fit, budget: Budget, shown: bool) -> Iterator[Callable[[str], None]]:
+    """Yields the function that redraws the bar. Without a terminal, each stage gets one line."""
+    console, stages = Console(stderr=True, quiet=not shown), set()
+    columns = (TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn())
+    with Progress(*columns, console=console, refresh_per_second=2, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task("compiling", total=1 if budget.timed or budget.steps else None)
+
+        def update(stage: str) -> None:
+            text = f"{stage}, step {budget.step}, misfit {fit.history[fit.best_index].merit ** 0.5:.2%}"
+            bar.update(task, description=text, completed=budget.progress)
+            if stage not in stages and not console.is_terminal:
+                console.print(text, highlight=False)
+            stages.add(stage)
+
+        yield update
+
+
+@contextmanager
+def deferred_interrupt() -> Iterator[Callable[[], bool]]:
+    """Yields a function that says whether Ctrl-C was pressed. A second press interrupts at once."""
+    pressed = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield pressed.is_set
+        return
+
+    def note(number: int, frame: object) -> None:
+        pressed.set()
+        signal.signal(signal.SIGINT, before)
+
+    before = signal.signal(signal.SIGINT, note)
+    try:
+        yield pressed.is_set
+    finally:
+        signal.signal(signal.SIGINT, before)

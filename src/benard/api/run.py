@@ -1,0 +1,61 @@
+"""A run's folder."""
+
+import json
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xarray as xr
+
+from benard.errors import InputError
+from benard.formats import netcdf
+from benard.models.fitted import Fitted
+
+MODEL = "model.npz"
+CASE = "case.toml"
+HISTORY = "history.csv"
+CHECKPOINT = "checkpoint.npz"
+SUMMARY = "summary.json"
+DIAGNOSTICS = "diagnostics.nc"
+REPORT = "report.html"
+FILES = (MODEL, CASE, HISTORY, CHECKPOINT, SUMMARY, DIAGNOSTICS, REPORT)
+
+
+class Run:
+    """What `fit` wrote. Prediction needs the model file alone, and its path may stand for the folder."""
+
+    def __init__(self, path: str | Path) -> None:
+        path = Path(path)
+        self.path, self._model = (path.parent, path) if path.is_file() else (path, path / MODEL)
+
+    def __repr__(self) -> str:
+        return f"Run('{self.path}')"
+
+    def _file(self, name: str) -> Path:
+        if not (self.path / name).is_file():
+            raise InputError(f"{self.path} has no {name}. Give the folder of a fit that ended, or end it with --resume.")
+        return self.path / name
+
+    @cached_property
+    def fitted(self) -> Fitted:
+        return Fitted.load(self._model)
+
+    @property
+    def summary(self) -> dict[str, Any]:
+        """The verdict, its reasons, and the error estimates."""
+        return json.loads(self._file(SUMMARY).read_text("utf-8"))
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The loss terms after each round of steps."""
+        return pd.read_csv(self._file(HISTORY))
+
+    @property
+    def diagnostics(self) -> xr.Dataset:
+        """Each equation's residual and each field's uncertainty, on a coarse grid."""
+        return netcdf.read(self._file(DIAGNOSTICS))
+
+
+def opened(run: Run | str | Path) -> Run:
+    return run if isinstance(run, Run) else Run(run)

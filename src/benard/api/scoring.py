@@ -1,0 +1,38 @@
+"""A run against a reference."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from benard.analysis import metrics
+from benard.api.predicting import evaluated, quantities
+from benard.api.run import Run, opened
+from benard.errors import InputError
+from benard.formats import files
+from benard.problem.layout import aligned, locate
+
+
+def score(run: Run | str | Path, truth: files.Source, *, extrapolate: bool = False) -> pd.DataFrame:
+    """The paper's metrics for each field that the reference holds, and their average."""
+    return metrics.table(*compared(opened(run), truth, extrapolate))
+
+
+def compared(run: Run, truth: files.Source, extrapolate: bool = False) -> tuple[xr.Dataset, xr.Dataset]:
+    """The prediction and the reference at the same points. Both pressures lose their mean at each time."""
+    data, frame = files.read(truth), run.fitted.frame
+    points, dims = locate(data, frame.names)
+    known = {name: aligned(data[name], points, dims) for name in frame.fields if name in data}
+    known = {name: values for name, values in known.items() if not np.isnan(values).all()}
+    if not known:
+        raise InputError(f"The reference has no values of {', '.join(frame.fields)}. Give a file that holds some.")
+    guess = evaluated(run.fitted, data, {name: quantities(frame)[name] for name in known}, extrapolate)
+    guess = guess.transpose(*dims).astype(float)
+    reference = guess.copy(data={name: values.reshape(guess[name].shape).astype(float) for name, values in known.items()})
+    if "p" in known:
+        times = points.mesh[0] if frame.names[0] == "t" else np.zeros(())
+        for side in (guess, reference):
+            pressure = np.where(np.isnan(known["p"]), np.nan, side["p"].values.reshape(points.shape))
+            side["p"] = side["p"].copy(data=metrics.without_gauge(pressure, times).reshape(side["p"].shape))
+    return guess, reference

@@ -1,0 +1,137 @@
+"""The command line: parse, call one function, print."""
+
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+import benard
+from benard.errors import FitError, InputError
+
+STARTED = time.monotonic()
+
+app = typer.Typer(
+    help="Reconstruct all fields of a buoyant flow from partial data.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `fit` wrote.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace a run that is already in the folder.")]
+Extrapolate = Annotated[bool, Option("--extrapolate", help="Allow points outside the fitted box.")]
+
+
+@contextmanager
+def _exits() -> Iterator[None]:
+    """One message and a status, in place of a traceback."""
+    try:
+        yield
+    except (InputError, FitError, KeyboardInterrupt) as error:
+        stopped = isinstance(error, KeyboardInterrupt)
+        print(f"{'Interrupted.' if stopped else 'Error:'} {error}", file=sys.stderr)
+        raise typer.Exit(130 if stopped else 2 if isinstance(error, InputError) else 3) from error
+
+
+def _print_verdict(run: Any) -> None:
+    summary = run.summary
+    print(f"Verdict: {summary['verdict']} ({summary['model']}, {summary['steps']} steps, {summary['seconds']:.0f} s)")
+    print("Estimated errors: " + ", ".join(f"{name} {pct:.1f}%" for name, pct in summary["estimated_error_pct"].items()))
+    print("\n".join(f"- {reason}" for reason in summary["reasons"]))
+
+
+def _print_scores(scores: Any) -> None:
+    print(scores.to_string(float_format="{:.4g}".format, na_rep="-"))
+
+
+@app.command()
+def demo(
+    out: Annotated[Path, Option("--out", "-o", help="The folder for the run.")] = Path("demo-run"),
+    seconds: Annotated[float, Option("--time", help="Seconds for the fit.")] = 50.0,
+    overwrite: Overwrite = False,
+) -> None:
+    """Recover a 3D plume's velocity and pressure from packaged temperatures, and write a report."""
+    with _exits():
+        run, scores = benard.demo(out, time=seconds, overwrite=overwrite)
+        print("Against the simulation that the data came from:")
+        _print_scores(scores[["correlation", "r2", "rel_l2_centred_pct"]])
+        _print_verdict(run)
+        print(f"Report: {run.path / 'report.html'}")
+
+
+@app.command()
+def fit(
+    out: Annotated[Path, Option("--out", "-o", help="The folder for the run.")],
+    data: Annotated[list[Path] | None, Argument(help="NetCDF or CSV files. Every value in them is observed.")] = None,
+    case: Annotated[Path | None, Option(help="A TOML file with the equation, domain and walls.")] = None,
+    seconds: Annotated[float | None, Option("--time", help="Seconds for the whole command.")] = None,
+    steps: Annotated[int | None, Option(help="Total steps. Such a run repeats and resumes exactly.")] = None,
+    seed: Annotated[int | None, Option(help="The random seed (default 0).")] = None,
+    model: Annotated[str | None, Option(help="auto (default), spline or mlp.")] = None,
+    resume: Annotated[bool, Option("--resume", help="Continue the run in the folder.")] = False,
+    overwrite: Overwrite = False,
+    ra: Annotated[float | None, Option("--Ra", "--ra", help="The Rayleigh number.")] = None,
+    pr: Annotated[float | None, Option("--Pr", "--pr", help="The Prandtl number.")] = None,
+    scaling: Annotated[str | None, Option(help="The data's velocity unit: thermal or freefall.")] = None,
+    viscosity: Annotated[float | None, Option(help="For plain Navier-Stokes, in the data's units.")] = None,
+    steady: Annotated[bool | None, Option("--steady", help="The flow does not change in time.")] = None,
+    dimensions: Annotated[int | None, Option(help="2 says that a flow given on one plane is 2D.")] = None,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
+) -> None:
+    """Fit all fields to the data and the equations. With no --time or --steps, stop when that no longer helps."""
+    with _exits():
+        run = benard.fit(
+            data, case, out=out, time=seconds, steps=steps, seed=seed, model=model, resume=resume, overwrite=overwrite,
+            progress=not quiet, started=STARTED,
+            Ra=ra, Pr=pr, scaling=scaling, viscosity=viscosity, steady=steady, dimensions=dimensions,
+        )  # fmt: skip
+        _print_verdict(run)
+
+
+@app.command()
+def predict(
+    run: RunFolder,
+    like: Annotated[Path, Option(help="A file whose coordinates are the points to predict.")],
+    out: Annotated[Path, Option("--out", "-o", help="The result: .nc or .csv.")],
+    fields: Annotated[str | None, Option(help="Results by name, such as u,T,dT_dz (default: all fields).")] = None,
+    derivatives: Annotated[bool, Option("--derivatives", help="Add every first derivative.")] = False,
+    vorticity: Annotated[bool, Option("--vorticity", help="Add the vorticity.")] = False,
+    extrapolate: Extrapolate = False,
+) -> None:
+    """Evaluate a run at a file's coordinates, in that file's order."""
+    with _exits():
+        names = [name.strip() for name in fields.split(",")] if fields else None
+        benard.predict(run, like, out, fields=names, derivatives=derivatives, vorticity=vorticity, extrapolate=extrapolate)
+
+
+@app.command()
+def score(
+    run: RunFolder,
+    truth: Annotated[Path, Argument(help="The reference, as NetCDF or CSV.")],
+    json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
+    extrapolate: Extrapolate = False,
+) -> None:
+    """Measure a run against a reference, per field and on average."""
+    with _exits():
+        scores = benard.score(run, truth, extrapolate=extrapolate)
+        print(scores.to_json(orient="index", indent=2)) if json else _print_scores(scores)
+
+
+@app.command()
+def report(
+    run: RunFolder,
+    truth: Annotated[Path | None, Option(help="A reference to compare with.")] = None,
+) -> None:
+    """Write RUN/report.html, one self-contained file."""
+    with _exits():
+        print(benard.report(run, truth))
+
+
+def main() -> None:
+    app(prog_name="benard")

@@ -1,0 +1,61 @@
+"""The state of a fit between rounds, on disk."""
+
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benard.models.fitted import KINDS
+from benard.problem.problem import Problem
+from benard.storage import write_archive
+from benard.training.budget import Budget
+from benard.training.loop import Fit
+from benard.training.method import Check, Method
+
+
+def fingerprint(problem: Problem) -> int:
+    """A checksum of all that a fit depends on."""
+    total = zlib.crc32(repr((problem.case.tables(), problem.names, problem.frame)).encode())
+    for split in problem.data:
+        for array in (*split.seen.points.columns, np.nan_to_num(split.seen.values), split.held):
+            total = zlib.crc32(np.ascontiguousarray(array).data, total)
+    return total
+
+
+class Snapshot:
+    """A fit's state, held until it is written, while training goes on."""
+
+    def __init__(self, fit: Fit, method: Method, budget: Budget, settings: Mapping[str, Any]) -> None:
+        notes, memory = method.memory()
+        self.header = {
+            "settings": dict(settings),
+            "kind": fit.model.kind,
+            "notes": dict(notes),
+            "best_index": fit.best_index,
+            "step": budget.step,
+            "spent": budget.spent,
+            "history": [asdict(replace(check, fields={})) for check in fit.history],
+        }
+        groups = {"model": fit.model.arrays(), "method": memory, "best": {} if fit.best is fit.model else fit.best.arrays()}
+        groups |= {f"check {i}": check.fields for i, check in enumerate(fit.history)}
+        self.arrays = {f"{group}:{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
+
+    def write(self, path: Path) -> None:
+        write_archive(path, self.header, self.arrays)
+
+
+def restore(
+    header: Mapping[str, Any], arrays: Mapping[str, np.ndarray], problem: Problem, method: Method, budget: Budget
+) -> Fit:
+    def group(name: str) -> dict[str, np.ndarray]:
+        return {key.removeprefix(f"{name}:"): array for key, array in arrays.items() if key.startswith(f"{name}:")}
+
+    model = KINDS[header["kind"]].restore(problem.frame, group("model"))
+    best = KINDS[header["kind"]].restore(problem.frame, group("best")) if group("best") else model
+    history = [Check(**check | {"fields": group(f"check {i}")}) for i, check in enumerate(header["history"])]
+    method.recall(header["notes"], group("method"))
+    budget.step, budget.spent = header["step"], header["spent"]
+    return Fit(model, best, header["best_index"], history)

@@ -1,0 +1,61 @@
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+from flows import VISCOSITY, VORTEX_CASE, beltrami_fields, sampled, thinned, vortex, vortex_fields
+
+from benard.models.points import Points
+from benard.models.spline import Spline
+from benard.problem.case import load_case
+from benard.problem.problem import build_problem
+from benard.problem.terms import requests_in
+from benard.training import resolution, spline_loss
+from benard.training.level import Level, Run
+from benard.training.smoothness import roughness
+from benard.training.survey import Surveyor
+
+
+def started(problem, factor=2.0):
+    """A random spline, and a run from it."""
+    bases, rng = resolution.bases_for(problem, resolution.first_needs(problem), factor), np.random.default_rng(0)
+    cores = {name: rng.standard_normal([b.size for b in mine], np.float32) for name, mine in bases.items()}
+    model = Spline(problem.frame, bases, cores)
+    weights = problem.weights | {f"smoothness_{name}": np.ones(len(problem.frame.axes)) for name in bases}
+    return model, Run(Level(problem, bases), model, Surveyor(problem)(None), weights)
+
+
+def test_the_compiled_loss_is_the_plain_one(monkeypatch):
+    monkeypatch.setattr(spline_loss, "SLAB", 500)
+    rng = np.random.default_rng(0)
+    place = {"t": rng.integers(5, size=3000) / 2, "x": rng.uniform(0, 6, 3000), "y": rng.uniform(0, 3, 3000)}
+    cloud = xr.Dataset({name: ("row", v) for name, v in (place | {"v": vortex_fields(**place)["v"]}).items()})
+    problem = build_problem([thinned(vortex(), "u", 0.3), cloud], load_case(VORTEX_CASE))
+    model, run = started(problem)
+    found = run.advance(1, (0, 0))
+
+    assert run.level.grids[0].slabs > 1
+    for grid in run.level.grids:
+        points = Points(tuple(grid.nodes), True)
+        outputs = model.evaluate(requests_in(grid.terms), points)
+        for term in grid.terms:
+            wanted = np.einsum("ijk,i,j,k", term(problem.frame, outputs, points.mesh) ** 2, *grid.shares)
+            assert found[term.name] == pytest.approx(wanted, rel=1e-3)
+    for name in "uv":
+        (block,) = problem.blocks(name)
+        misses = model.evaluate([(name, ())], block.points)[name, ()] - block.values
+        assert block.points.gridded == (name == "u")
+        assert found[f"data_{name}"] == pytest.approx(np.nanmean(misses**2), rel=1e-3)
+    rough = sum(cells.sum() for name in "uv" for cells in roughness(model.bases[name], model.cores[name]))
+    assert found["smoothness"] == pytest.approx(rough, rel=1e-3)
+
+
+def test_stream_functions_add_no_divergence_in_a_box_of_unequal_sides():
+    lines = {name: np.linspace(0, side, 8) for name, side in zip("txyz", (1, 1, 2, 3))}
+    case = load_case({"equation": {"name": "navier-stokes", "viscosity": VISCOSITY}})
+    problem = build_problem([sampled(beltrami_fields, **lines)[["u", "v", "w"]]], case)
+    _, run = started(problem)
+    rng = np.random.default_rng(1)
+    params = {n: ("stream" in n) * rng.standard_normal(p.shape, np.float32) for n, p in run.state.params.items()}
+    run.state = run.state._replace(params=jax.device_put(params))
+    survey = Surveyor(problem)(run.model())
+    assert survey.errors["continuity"] < 1e-8 * survey.parts["continuity"]
