@@ -50,7 +50,11 @@ def measure(options: argparse.Namespace, name: str, seed: int, work: Path) -> No
 
     def keep(seconds: float) -> None:
         """Copy each checkpointed model, to score it afterwards."""
-        if options.curve and (run / "model.npz").exists() and (stamp := (run / "model.npz").stat().st_mtime_ns) not in saved:
+        if (
+            options.curve
+            and (run / "model.npz").exists()
+            and (stamp := (run / "model.npz").stat().st_mtime_ns) not in saved
+        ):
             saved[stamp] = round(seconds, 1), shutil.copy(run / "model.npz", work / f"{stamp}.npz")
 
     def errors(model: Path) -> dict[str, float]:

@@ -66,26 +66,39 @@ def fit(case: str, budget: str, out: str) -> None:
     observed = xr.load_dataset(f"{case}/observed.nc").transpose(*AXES)
     grid = np.stack(np.meshgrid(*(observed[a].values for a in AXES), indexing="ij"), -1).reshape(-1, 4).astype("f")
     low, high = grid.min(0), grid.max(0)
-    mean, size = (np.array([float(getattr(observed[f], how)()) if f != "p" else 0 for f in FIELDS]) for how in ("mean", "std"))
+    mean, size = (
+        np.array([float(getattr(observed[f], how)()) if f != "p" else 0 for f in FIELDS]) for how in ("mean", "std")
+    )
     size[3] = np.mean(size[:3] ** 2)
     conditions = []
     for name, array in observed.items():
         values = array.values.reshape(-1, 1)
         known = ~np.isnan(values[:, 0])
         conditions.append(dde.icbc.PointSetBC(grid[known], values[known], FIELDS.index(name), batch_size=128))
-    data = dde.data.TimePDE(box(low, high), boussinesq, conditions, num_domain=256, train_distribution="pseudo", num_test=16)
+    data = dde.data.TimePDE(
+        box(low, high), boussinesq, conditions, num_domain=256, train_distribution="pseudo", num_test=16
+    )
     net = dde.nn.FNN([4, *[96] * 4, 5], "sin", "Glorot normal")
     centre, stretch = torch.tensor((low + high) / 2), torch.tensor(2 / (high - low) * np.float32([15, 15, 20, 50]))
     net.apply_feature_transform(lambda x: (x - centre) * stretch)
     shift, factor, height = torch.tensor(mean).float(), torch.tensor(size).float(), torch.eye(5)[3] * PR * mean[4]
     net.apply_output_transform(lambda x, y: shift + factor * y + height * x[:, 2:3])
     model, clock = dde.Model(data, net), Clock(float(budget), 3e-3)
-    weights = [(0.1 / size[:3].mean()) ** 2] * 4 + [(0.05 / size[4]) ** 2] + [size[FIELDS.index(f)] ** -2 for f in observed]
+    weights = (
+        [(0.1 / size[:3].mean()) ** 2] * 4 + [(0.05 / size[4]) ** 2] + [size[FIELDS.index(f)] ** -2 for f in observed]
+    )
     model.compile("adam", lr=clock.rate, loss_weights=weights, verbose=0)
-    model.train(iterations=10**9, display_every=10**9, callbacks=[dde.callbacks.PDEPointResampler(1, bc_points=True), clock], verbose=0)
+    model.train(
+        iterations=10**9,
+        display_every=10**9,
+        callbacks=[dde.callbacks.PDEPointResampler(1, bc_points=True), clock],
+        verbose=0,
+    )
     for seconds, state in clock.kept:
         net.load_state_dict(state)
-        values = np.concatenate([model.predict(part) for part in np.array_split(grid, 300)]).reshape(*observed["T"].shape, 5)
+        values = np.concatenate([model.predict(part) for part in np.array_split(grid, 300)]).reshape(
+            *observed["T"].shape, 5
+        )
         fields = {name: (tuple(AXES), values[..., i]) for i, name in enumerate(FIELDS)}
         xr.Dataset(fields, observed.coords).to_netcdf(f"{out}/{seconds:.1f}.nc", engine="h5netcdf")
 

@@ -23,7 +23,9 @@ if __name__ == "__main__":
             axes, rng = model.frame.axes, np.random.default_rng(0)
             side = int(np.ceil(options.points ** (1 / len(axes))))
             lines = {
-                a.name: np.linspace(a.low, a.high, side) if layout == "grid" else ("point", rng.uniform(a.low, a.high, int(options.points)))
+                a.name: np.linspace(a.low, a.high, side)
+                if layout == "grid"
+                else ("point", rng.uniform(a.low, a.high, int(options.points)))
                 for a in axes
             }
             with tempfile.TemporaryDirectory() as work:
@@ -31,4 +33,11 @@ if __name__ == "__main__":
                 del lines
                 extra = ["--derivatives"] * options.derivatives
                 cost = timed(benard("predict", run, "--like", f"{work}/like.nc", "-o", f"{work}/out.nc", *extra))
-            record(benchmark="predict", model=model.kind, layout=layout, points=options.points, derivatives=options.derivatives, **cost)
+            record(
+                benchmark="predict",
+                model=model.kind,
+                layout=layout,
+                points=options.points,
+                derivatives=options.derivatives,
+                **cost,
+            )

@@ -10,7 +10,11 @@ from cases import made
 from matplotlib.figure import Figure
 from measure import RESULTS, record, scored, timed
 
-LABELS = {"deepxde": "DeepXDE (sine network, Adam)", "mlp": "benard, MLP with SOAP", "spline": "benard, spline (default)"}
+LABELS = {
+    "deepxde": "DeepXDE (sine network, Adam)",
+    "mlp": "benard, MLP with SOAP",
+    "spline": "benard, spline (default)",
+}
 
 
 def fit_peer(suite: Path, python: str, budget: int, work: Path) -> None:
@@ -18,15 +22,27 @@ def fit_peer(suite: Path, python: str, budget: int, work: Path) -> None:
     timed([python, Path(__file__).parent / "peer.py", "fit", case, budget, work])
     *earlier, (seconds, errors) = sorted((float(path.stem), scored(suite, case, path)) for path in work.glob("*.nc"))
     curve = [(at, found["velocity"]) for at, found in earlier]
-    record(benchmark="case", case="plume-closed", model="deepxde", budget=budget, seconds=seconds, errors=errors, curve=curve)
+    record(
+        benchmark="case",
+        case="plume-closed",
+        model="deepxde",
+        budget=budget,
+        seconds=seconds,
+        errors=errors,
+        curve=curve,
+    )
 
 
 def plot(path: Path) -> None:
     rows = {row["model"]: row for row in map(json.loads, RESULTS.read_text().splitlines()) if row.get("curve")}
     figure = Figure((7, 4), layout="constrained")
-    panel = figure.add_subplot(xlabel="wall time, s", ylabel="velocity error, %", yscale="log", title="plume-closed, two cores")
+    panel = figure.add_subplot(
+        xlabel="wall time, s", ylabel="velocity error, %", yscale="log", title="plume-closed, two cores"
+    )
     for model, label in LABELS.items():
-        panel.plot(*zip(*rows[model]["curve"], (rows[model]["seconds"], rows[model]["errors"]["velocity"])), "o-", label=label)
+        panel.plot(
+            *zip(*rows[model]["curve"], (rows[model]["seconds"], rows[model]["errors"]["velocity"])), "o-", label=label
+        )
     panel.set_yticks([1, 2, 5, 10, 20, 50, 100], ["1", "2", "5", "10", "20", "50", "100"])
     panel.grid(alpha=0.3)
     panel.legend()

@@ -23,7 +23,9 @@ def python(*words, cwd=None):
 
 
 def test_help_does_not_import_jax():
-    code = "import sys, benard.cli; benard.cli.app(['fit', '--help'], standalone_mode=False); print('jax' in sys.modules)"
+    code = (
+        "import sys, benard.cli; benard.cli.app(['fit', '--help'], standalone_mode=False); print('jax' in sys.modules)"
+    )
     output = python("-c", code)
     assert "--resume" in output
     assert output.endswith("False\n")
@@ -39,7 +41,9 @@ def test_from_a_csv_to_a_report(tmp_path):
     assert benard.Run(run).summary["steps"] <= 320
     assert json.loads(command("score", run, tmp_path / "truth.nc", "--json").stdout)["p"]["r2"] > 0.999
     assert command("predict", run, "--like", tmp_path / "seen.csv", "-o", tmp_path / "all.csv").exit_code == 0
-    np.testing.assert_allclose(np.genfromtxt(tmp_path / "all.csv", delimiter=",", names=True)["u"], flow.u.values.ravel(), atol=0.02)
+    np.testing.assert_allclose(
+        np.genfromtxt(tmp_path / "all.csv", delimiter=",", names=True)["u"], flow.u.values.ravel(), atol=0.02
+    )
     assert command("predict", run, "--like", tmp_path / "seen.csv", "-o", tmp_path / "seen.csv").exit_code == 2
     assert command("report", run).stdout.strip() == str(run / "report.html")
 

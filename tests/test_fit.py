@@ -60,7 +60,9 @@ def test_derivatives_come_back_in_the_users_units_whatever_the_clock_says(tmp_pa
         data = sampled(lambda t, x: {"T": 3 * x + 2 * t}, t=0.2 * np.arange(100), x=np.linspace(100, 400, 20))
         data["t"] = data["t"] + origin
         case = {"equation": {"name": "custom", "dimensions": 1}}
-        found.append(benard.predict(fit(tmp_path, data, case, str(origin), steps=60, equations=[drift]), data, derivatives=True))
+        found.append(
+            benard.predict(fit(tmp_path, data, case, str(origin), steps=60, equations=[drift]), data, derivatives=True)
+        )
         np.testing.assert_allclose(found[-1]["dT_dx"], 3, rtol=2e-3)
         np.testing.assert_allclose(found[-1]["dT_dt"], 2, rtol=2e-3)
     np.testing.assert_allclose(found[0]["T"], found[1]["T"], rtol=1e-5)

@@ -66,7 +66,9 @@ def test_resolution_yields_to_memory_and_an_impossible_spline_is_refused(tmp_pat
     sizes = []
     for memory in (1.002, 1.02):
         problem = build_problem([SEEN], tight(memory))
-        sizes.append(resolution.memory_needed(problem, resolution.finest(problem, resolution.first_needs(problem), 1e9)))
+        sizes.append(
+            resolution.memory_needed(problem, resolution.finest(problem, resolution.first_needs(problem), 1e9))
+        )
     assert 1e9 < sizes[0] <= 1.002e9 < sizes[1] <= 1.02e9
     with pytest.raises(benard.InputError, match="GB"):
         benard.fit(SEEN, tight(0.5), out=tmp_path / "run", model="spline")

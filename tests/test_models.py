@@ -71,7 +71,9 @@ def test_forward_streams_and_their_reverse_pass_match_autodiff(activation):
 
 def test_polynomial_sine_has_single_precision():
     z = np.linspace(-200, 200, 100_001, dtype=np.float32)
-    np.testing.assert_allclose(sine_and_cosine(jnp.array(z)), [np.sin(z.astype(float)), np.cos(z.astype(float))], atol=5e-7)
+    np.testing.assert_allclose(
+        sine_and_cosine(jnp.array(z)), [np.sin(z.astype(float)), np.cos(z.astype(float))], atol=5e-7
+    )
 
 
 @pytest.mark.parametrize("seed", range(4))
@@ -82,13 +84,17 @@ def test_a_spline_is_the_same_on_grids_and_clouds(seed, count):
     rows = rng.integers(grid.size, size=count)
     on_grid, on_cloud = model.evaluate(REQUESTS, grid), model.evaluate(REQUESTS, grid.take(rows))
     for request in REQUESTS:
-        np.testing.assert_allclose(on_cloud[request], on_grid[request].flat[rows], atol=2e-5 * np.abs(on_grid[request]).max())
+        np.testing.assert_allclose(
+            on_cloud[request], on_grid[request].flat[rows], atol=2e-5 * np.abs(on_grid[request]).max()
+        )
 
 
 def test_splines_converge_at_sixth_order_and_their_laplacian_at_fourth():
     frame, line = Frame((Axis("x", 0.0, 2.0),), {"T": Scale(0.0, 1.0)}), np.linspace(0, 2, 501)
     found = [
-        interpolating(frame, {"T": lambda x: np.sin(9 * x)}, n).evaluate([("T", ()), ("T", LAPLACIAN)], Points((line,), True))
+        interpolating(frame, {"T": lambda x: np.sin(9 * x)}, n).evaluate(
+            [("T", ()), ("T", LAPLACIAN)], Points((line,), True)
+        )
         for n in (16, 32)
     ]
     for request, factor, order in ((("T", ()), 1, 6), (("T", LAPLACIAN), -81, 4)):
@@ -107,7 +113,9 @@ def test_the_laplacian_is_taken_per_field_and_over_space_alone():
 @pytest.mark.parametrize("model", [random_mlp(), random_spline()], ids=["mlp", "spline"])
 class TestBothModels:
     def test_values_and_slopes_match_at_a_periodic_seam(self, model):
-        for values in model.evaluate(REQUESTS, Points((np.array([0.2]), np.array([-1.0, 1.0]), np.linspace(-1, 1, 9)), True)).values():
+        for values in model.evaluate(
+            REQUESTS, Points((np.array([0.2]), np.array([-1.0, 1.0]), np.linspace(-1, 1, 9)), True)
+        ).values():
             close(values[:, 0], values[:, 1])
 
     def test_pressure_has_zero_mean_at_each_time_however_it_is_asked(self, model):
@@ -121,6 +129,11 @@ class TestBothModels:
         assert single[0] == pytest.approx(whole["p", ()].flat[40_000], abs=1e-5)
 
     def test_the_file_holds_the_whole_model(self, model, tmp_path):
-        fitted, grid = Fitted(model, {"a": 1}, True), Points(tuple(a.from_unit(np.array([-0.3, 0.8])) for a in FRAME.axes), True)
+        fitted, grid = (
+            Fitted(model, {"a": 1}, True),
+            Points(tuple(a.from_unit(np.array([-0.3, 0.8])) for a in FRAME.axes), True),
+        )
         fitted.save(tmp_path / "model.npz")
-        np.testing.assert_equal(Fitted.load(tmp_path / "model.npz").evaluate(REQUESTS, grid), fitted.evaluate(REQUESTS, grid))
+        np.testing.assert_equal(
+            Fitted.load(tmp_path / "model.npz").evaluate(REQUESTS, grid), fitted.evaluate(REQUESTS, grid)
+        )

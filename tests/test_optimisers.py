@@ -20,7 +20,9 @@ def test_one_pair_of_memory_solves_a_quadratic_in_as_many_steps_as_it_has_eigenv
 
 @pytest.mark.parametrize("memory", [1, 5])
 def test_lbfgs_follows_rosenbrocks_valley(memory):
-    found = minimised(LBFGS(memory), lambda x: 100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2, jnp.array([-1.2, 1]), 400)
+    found = minimised(
+        LBFGS(memory), lambda x: 100 * (x[1] - x[0] ** 2) ** 2 + (1 - x[0]) ** 2, jnp.array([-1.2, 1]), 400
+    )
     np.testing.assert_allclose(found, 1, atol=1e-3)
 
 
@@ -35,7 +37,13 @@ def test_soap_is_far_ahead_of_adam_when_rows_and_columns_are_mixed():
     target = rng.standard_normal((12, 8))
 
     def distance(name):
-        found = minimised(optimiser_named(name), lambda w: jnp.sum((left.T @ (w[0] - target) @ right) ** 2), [jnp.zeros((12, 8))], 400, 0.05)
+        found = minimised(
+            optimiser_named(name),
+            lambda w: jnp.sum((left.T @ (w[0] - target) @ right) ** 2),
+            [jnp.zeros((12, 8))],
+            400,
+            0.05,
+        )
         return np.std(found[0] - target)
 
     assert distance("soap") < 0.1 * distance("adam")

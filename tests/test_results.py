@@ -19,7 +19,9 @@ def test_a_table_is_predicted_in_its_own_order(vortex_run):
     found = benard.predict(vortex_run, pd.DataFrame(place, index=np.arange(300)[::-1]), vorticity=True)
     assert list(found.index[:2]) == [299, 298]
     t, x, y = place.values()
-    wanted = vortex_fields(**place) | place | {"vorticity_z": 2 * np.exp(-2 * VISCOSITY * t) * np.sin(x - t / 2) * np.sin(y)}
+    wanted = (
+        vortex_fields(**place) | place | {"vorticity_z": 2 * np.exp(-2 * VISCOSITY * t) * np.sin(x - t / 2) * np.sin(y)}
+    )
     for name, values in wanted.items():
         np.testing.assert_allclose(found[name], values, atol=0.01)
 
@@ -57,7 +59,9 @@ def test_the_score_ignores_the_pressure_gauge_and_the_layout(vortex_run):
     shifted = vortex().assign(p=lambda flow: flow.p + 100 + np.sin(flow.t))
     for truth in (shifted, shifted.to_dataframe().sample(frac=1, random_state=0)):
         columns = ["rmse", "mae", "r2", "rel_l2_pct"]
-        pd.testing.assert_frame_equal(benard.score(vortex_run, truth)[columns], benard.score(vortex_run, vortex())[columns], rtol=0.02)
+        pd.testing.assert_frame_equal(
+            benard.score(vortex_run, truth)[columns], benard.score(vortex_run, vortex())[columns], rtol=0.02
+        )
 
 
 def test_the_report_is_one_file_and_users_text_stays_text(vortex_run, tmp_path):

@@ -42,7 +42,9 @@ def _exits() -> Iterator[None]:
 def _print_verdict(run: Any) -> None:
     summary = run.summary
     print(f"Verdict: {summary['verdict']} ({summary['model']}, {summary['steps']} steps, {summary['seconds']:.0f} s)")
-    print("Estimated errors: " + ", ".join(f"{name} {pct:.1f}%" for name, pct in summary["estimated_error_pct"].items()))
+    print(
+        "Estimated errors: " + ", ".join(f"{name} {pct:.1f}%" for name, pct in summary["estimated_error_pct"].items())
+    )
     print("\n".join(f"- {reason}" for reason in summary["reasons"]))
 
 
@@ -107,7 +109,9 @@ def predict(
     """Evaluate a run at a file's coordinates, in that file's order."""
     with _exits():
         names = [name.strip() for name in fields.split(",")] if fields else None
-        benard.predict(run, like, out, fields=names, derivatives=derivatives, vorticity=vorticity, extrapolate=extrapolate)
+        benard.predict(
+            run, like, out, fields=names, derivatives=derivatives, vorticity=vorticity, extrapolate=extrapolate
+        )
 
 
 @app.command()

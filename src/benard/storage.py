@@ -26,7 +26,9 @@ def replacing(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         scratch.replace(path)
     except OSError as error:
-        raise InputError(f"Cannot write {path}: {error.strerror or error}. Check the folder and its free space.") from error
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Check the folder and its free space."
+        ) from error
     finally:
         if scratch.exists():
             scratch.unlink()

@@ -56,11 +56,15 @@ def judge(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str, Any], x
     ]
     summary = {
         "verdict": "failed" if fit.broken else "doubtful" if doubts else "trusted",
-        "reasons": [f"The fit broke down: {fit.stop}. Check that term for a root, logarithm or quotient."] if fit.broken else doubts or praise,
+        "reasons": [f"The fit broke down: {fit.stop}. Check that term for a root, logarithm or quotient."]
+        if fit.broken
+        else doubts or praise,
         "estimated_error_pct": _percent(errors),
         "held_out_error_pct": _percent(held_out),
         "residual_pct": _percent(residuals | walls),
-        "movement_pct": {kind: _percent({n: rms(m) for n, m in found.items()}) for kind, found in evidence.items() if found},
+        "movement_pct": {
+            kind: _percent({n: rms(m) for n, m in found.items()}) for kind, found in evidence.items() if found
+        },
     }
     arrays = {f"uncertainty_{name}": 100 * values for name, values in maps.items()}
     arrays |= {f"residual_{name}": 100 * survey.residuals[name] / size for name, size in sizes.items()}
@@ -107,7 +111,9 @@ def _second_start(problem: Problem, history: list[Check], best: Check) -> Maps:
     first, last = history[places[0] - 1], history[places[-1]]
     midway, end = (change(problem, history[i].fields, first.fields) for i in places)
     doublings = max(math.log2(max(best.step, 1) / (last.step - first.step)), 0)
-    return _scaled(end, {name: float(np.clip(rms(end[name]) / (rms(midway[name]) + 1e-12), 0.3, 1)) ** doublings for name in end})
+    return _scaled(
+        end, {name: float(np.clip(rms(end[name]) / (rms(midway[name]) + 1e-12), 0.3, 1)) ** doublings for name in end}
+    )
 
 
 def _doubts(
@@ -139,7 +145,7 @@ def _doubts(
         moving = [
             name
             for name, error in errors.items()
-            if error > LIMIT and kind == max(causes, key=lambda k: rms(evidence[k].get(name, np.zeros(1))))  # noqa: B023
+            if error > LIMIT and kind == max(causes, key=lambda k: rms(evidence[k].get(name, np.zeros(1))))
         ]
         moving = [name for name in moving if rms(evidence[kind][name]) > LIMIT / 2]
         if moving:

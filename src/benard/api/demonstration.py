@@ -15,7 +15,12 @@ from benard.formats import files
 
 
 def demo(
-    out: str | Path = "demo-run", *, time: float = 50.0, steps: int | None = None, overwrite: bool = False, progress: bool = True
+    out: str | Path = "demo-run",
+    *,
+    time: float = 50.0,
+    steps: int | None = None,
+    overwrite: bool = False,
+    progress: bool = True,
 ) -> tuple[Run, pd.DataFrame]:
     """Fit, score and report. The folder also gets observed.nc and truth.nc, to try the other commands on."""
     with resources.as_file(resources.files("benard") / "data" / "plume.nc") as path:

@@ -73,7 +73,9 @@ def fit(
         raise InputError("There are no observations. Give one or more data files.")
     seed = before.get("seed", 0) if seed is None else seed
     datasets = [files.read(source) for source in sources]
-    problem = build_problem(datasets, resolved(case, datasets, equation).updated("training", model=model), equations, seed)
+    problem = build_problem(
+        datasets, resolved(case, datasets, equation).updated("training", model=model), equations, seed
+    )
     del datasets
     settings = {
         "data": [str(Path(source).resolve()) for source in sources if isinstance(source, str | Path)],
@@ -83,7 +85,9 @@ def fit(
         "fingerprint": fingerprint(problem),
     }
     if resume and any(settings[key] != before[key] for key in ("fingerprint", "seed")):
-        raise InputError(f"The data, case, seed or equations differ from those of {out}. Give the same, or start a new run.")
+        raise InputError(
+            f"The data, case, seed or equations differ from those of {out}. Give the same, or start a new run."
+        )
 
     budget = Budget(steps, started + time - CLOSING_SECONDS if time else math.inf)
     surveyor = Surveyor(problem)
@@ -93,7 +97,9 @@ def fit(
     earlier = state.history[-1].seconds if resume else 0.0
     recorder = Recorder(out, problem, method, budget, settings, fresh=not resume)
     with deferred_interrupt() as interrupted, progress_bar(state, budget, progress) as update:
-        loop = Loop(method, surveyor, budget, update, recorder.note, interrupted, lambda: earlier + monotonic() - started)
+        loop = Loop(
+            method, surveyor, budget, update, recorder.note, interrupted, lambda: earlier + monotonic() - started
+        )
         survey = loop.run(state)
         recorder.close(state, survey, started)
     if state.broken:
@@ -103,7 +109,9 @@ def fit(
     return Run(out)
 
 
-def _check_arguments(out: Path, time: float | None, steps: int | None, seed: int | None, resume: bool, overwrite: bool) -> None:
+def _check_arguments(
+    out: Path, time: float | None, steps: int | None, seed: int | None, resume: bool, overwrite: bool
+) -> None:
     for name, value in (("time", time), ("steps", steps)):
         if value is not None and not 0 < value < math.inf:
             raise InputError(f"--{name} is {value}. Give a positive number.")
@@ -131,7 +139,9 @@ def _chosen(problem: Problem) -> str:
 class Recorder:
     """Writes a run's files. An older run in the folder stays whole until the new one has a state to save."""
 
-    def __init__(self, out: Path, problem: Problem, method: Method, budget: Budget, settings: dict[str, Any], fresh: bool) -> None:
+    def __init__(
+        self, out: Path, problem: Problem, method: Method, budget: Budget, settings: dict[str, Any], fresh: bool
+    ) -> None:
         self.out, self.problem, self.method, self.budget, self.settings = out, problem, method, budget, settings
         self.stale = [names.SUMMARY, names.DIAGNOSTICS, names.REPORT, *([names.CHECKPOINT] if fresh else [])]
         self.snapshot: Snapshot | None = None
@@ -147,7 +157,9 @@ class Recorder:
     def _save(self, state: Fit) -> None:
         problem = self.problem
         anchored = [*problem.observed, *(wall.field for wall in problem.walls if not wall.flux)]
-        Fitted(state.best, problem.case.tables(), bool(problem.flow) and "p" not in anchored).save(self.out / names.MODEL)
+        Fitted(state.best, problem.case.tables(), bool(problem.flow) and "p" not in anchored).save(
+            self.out / names.MODEL
+        )
         while self.stale:
             (self.out / self.stale.pop()).unlink(missing_ok=True)
         if self.snapshot:

@@ -92,7 +92,11 @@ def evaluated(fitted: Fitted, query: xr.Dataset, wanted: Mapping[str, Quantity],
         for name, quantity in wanted.items():
             values[name][index] = quantity(record)
     shape = [query.sizes[dim] for dim in dims]
-    labels = [str(name) for name, array in query.variables.items() if name in (*axes, "t", *SPACE) and set(array.dims) <= set(dims)]
+    labels = [
+        str(name)
+        for name, array in query.variables.items()
+        if name in (*axes, "t", *SPACE) and set(array.dims) <= set(dims)
+    ]
     result = xr.Dataset(
         {name: (dims, array.reshape(shape)) for name, array in values.items()},
         {name: (query[name].dims, query[name].values, query[name].attrs) for name in labels},

@@ -17,7 +17,9 @@ def progress_bar(fit: Fit, budget: Budget, shown: bool) -> Iterator[Callable[[st
     """Yields the function that redraws the bar. Without a terminal, each stage gets one line."""
     console, stages = Console(stderr=True, quiet=not shown), set()
     columns = (TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn())
-    with Progress(*columns, console=console, refresh_per_second=2, transient=True, disable=not console.is_terminal) as bar:
+    with Progress(
+        *columns, console=console, refresh_per_second=2, transient=True, disable=not console.is_terminal
+    ) as bar:
         task = bar.add_task("compiling", total=1 if budget.timed or budget.steps else None)
 
         def update(stage: str) -> None:

@@ -34,7 +34,9 @@ class Run:
 
     def _file(self, name: str) -> Path:
         if not (self.path / name).is_file():
-            raise InputError(f"{self.path} has no {name}. Give the folder of a fit that ended, or end it with --resume.")
+            raise InputError(
+                f"{self.path} has no {name}. Give the folder of a fit that ended, or end it with --resume."
+            )
         return self.path / name
 
     @cached_property

@@ -29,7 +29,9 @@ def compared(run: Run, truth: files.Source, extrapolate: bool = False) -> tuple[
         raise InputError(f"The reference has no values of {', '.join(frame.fields)}. Give a file that holds some.")
     guess = evaluated(run.fitted, data, {name: quantities(frame)[name] for name in known}, extrapolate)
     guess = guess.transpose(*dims).astype(float)
-    reference = guess.copy(data={name: values.reshape(guess[name].shape).astype(float) for name, values in known.items()})
+    reference = guess.copy(
+        data={name: values.reshape(guess[name].shape).astype(float) for name, values in known.items()}
+    )
     if "p" in known:
         times = points.mesh[0] if frame.names[0] == "t" else np.zeros(())
         for side in (guess, reference):

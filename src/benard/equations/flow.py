@@ -48,5 +48,7 @@ class Flow:
         ]
         if self.buoyancy:
             parts = (("p", None, self.buoyancy), ("T", self.up, 1.0))
-            found.append(Potential("hydrostatic", f"momentum_{self.up}", parts, tuple(a for a in space if a != self.up)))
+            found.append(
+                Potential("hydrostatic", f"momentum_{self.up}", parts, tuple(a for a in space if a != self.up))
+            )
         return found

@@ -26,6 +26,8 @@ def canonical(names: Sequence[str], source: str) -> list[str]:
     found = [SPELLINGS.get(name.lower(), name) for name in given]
     for name in found:
         if name and found.count(name) > 1:
-            hint = "Name the time 't' or 'time', and the temperature 'T' or 'temperature'" if name in "tT" else "Keep one"
+            hint = (
+                "Name the time 't' or 'time', and the temperature 'T' or 'temperature'" if name in "tT" else "Keep one"
+            )
             raise InputError(f"{source} has two columns or variables that mean '{name}'. {hint}.")
     return found

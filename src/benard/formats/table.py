@@ -26,7 +26,15 @@ def read(path: Path) -> xr.Dataset:
             head = list(itertools.islice(iter(lambda: file.readline(LONGEST_LINE), ""), HEAD))
         line, separator, header = _header(head, path)
         names = [name or f"column {i + 1}" for i, name in enumerate(canonical(header, str(path)))]
-        decimal = "," if any(re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", c.strip()) for _, row in _rows(head, separator, line) for c in row) else "."
+        decimal = (
+            ","
+            if any(
+                re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", c.strip())
+                for _, row in _rows(head, separator, line)
+                for c in row
+            )
+            else "."
+        )
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             warnings.simplefilter("error", pd.errors.ParserWarning)
@@ -50,7 +58,11 @@ def read(path: Path) -> xr.Dataset:
     if table.empty:
         raise InputError(f"{path} has a header but no rows.")
     known = table[[name for name in names if is_known(name)]]
-    if not all(dtype.kind in "fiu" for dtype in known.dtypes) or known.isin([float("inf"), -float("inf")]).any(axis=None) or table.iloc[:, -1].isna().any():
+    if (
+        not all(dtype.kind in "fiu" for dtype in known.dtypes)
+        or known.isin([float("inf"), -float("inf")]).any(axis=None)
+        or table.iloc[:, -1].isna().any()
+    ):
         _check_lines(path, separator, line, names, decimal)
     return from_frame(table)
 
@@ -68,7 +80,9 @@ def _header(head: list[str], path: Path) -> tuple[int, str, list[str]]:
     options = [(number, separator, row) for separator in SEPARATORS for number, row in _rows(bare, separator)]
     options = [option for option in options if any(map(is_known, option[2]))]
     if not options:
-        raise InputError(f"{path} has no header in its first {HEAD} lines. Add one that names the columns, such as t,x,z,T.")
+        raise InputError(
+            f"{path} has no header in its first {HEAD} lines. Add one that names the columns, such as t,x,z,T."
+        )
     return max(options, key=lambda option: (sum(map(is_known, option[2])), -len(option[2]), option[0]))
 
 
@@ -81,10 +95,14 @@ def _check_lines(path: Path, separator: str, skip: int, names: list[str], decima
             if not "".join(row).strip():
                 continue
             if len(row) < len(names) or any(cell.strip() for cell in row[len(names) :]):
-                raise InputError(f"{path}, line {line}: {len(row)} values for {len(names)} columns. Correct the row; is the file truncated?")
+                raise InputError(
+                    f"{path}, line {line}: {len(row)} values for {len(names)} columns. Correct the row; is the file truncated?"
+                )
             for i in known:
                 if not number.fullmatch(row[i].strip()):
-                    raise InputError(f"{path}, line {line}: {names[i]} = '{row[i][:40]}' is not a finite number. Correct it, or leave it empty.")
+                    raise InputError(
+                        f"{path}, line {line}: {names[i]} = '{row[i][:40]}' is not a finite number. Correct it, or leave it empty."
+                    )
 
 
 def from_frame(table: pd.DataFrame) -> xr.Dataset:

@@ -52,7 +52,9 @@ def autodiff(
         return jax.vmap(derivative)(unit)
 
     return {
-        request: sum(factor * partial(orders)[:, frame.fields.index(request[0])] for orders, factor in frame.orders(request))
+        request: sum(
+            factor * partial(orders)[:, frame.fields.index(request[0])] for orders, factor in frame.orders(request)
+        )
         for request in requests
     }
 

@@ -43,7 +43,9 @@ class Fitted:
         for name, derivative in requests:
             if self.gauged and name == "p" and set(derivative) <= {"t"}:
                 basis, coefficients = self._gauge
-                outputs[name, derivative] = outputs[name, derivative] - basis.values(coefficients, unit.mesh[0], len(derivative))
+                outputs[name, derivative] = outputs[name, derivative] - basis.values(
+                    coefficients, unit.mesh[0], len(derivative)
+                )
         return {r: self.frame.physical(r, outputs.pop(r).astype(np.float64), unit.mesh) for r in requests}
 
     def save(self, path: Path) -> None:
@@ -56,7 +58,9 @@ class Fitted:
         try:
             return cls(KINDS[header["kind"]].restore(_frame(header["frame"]), arrays), header["case"], header["gauged"])
         except KeyError as error:
-            raise InputError(f"{path} is not a model: it lacks {error}. Give a run's folder or its model.npz.") from error
+            raise InputError(
+                f"{path} is not a model: it lacks {error}. Give a run's folder or its model.npz."
+            ) from error
 
 
 def _frame(stored: Mapping[str, Any]) -> Frame:

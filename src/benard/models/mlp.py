@@ -115,7 +115,10 @@ def _inputs(frame: Frame, plan: Streams, unit: Array) -> list[Array]:
         x = unit[:, i]
         if axis.periodic:
             sine, cosine = jnp.sin(math.pi * x), jnp.cos(math.pi * x)
-            features += [(i, (sine / math.pi, cosine, -math.pi * sine)), (i, (cosine / math.pi, -sine, -math.pi * cosine))]
+            features += [
+                (i, (sine / math.pi, cosine, -math.pi * sine)),
+                (i, (cosine / math.pi, -sine, -math.pi * cosine)),
+            ]
         else:
             features.append((i, (x, jnp.ones_like(x), jnp.zeros_like(x))))
 
@@ -128,7 +131,9 @@ def _inputs(frame: Frame, plan: Streams, unit: Array) -> list[Array]:
 
 
 @partial(jax.jit, static_argnums=(1, 2, 3))
-def forward(layers: Layers, frame: Frame, activation: str, requests: tuple[Request, ...], unit: Array) -> dict[Request, Array]:
+def forward(
+    layers: Layers, frame: Frame, activation: str, requests: tuple[Request, ...], unit: Array
+) -> dict[Request, Array]:
     """The requests at points shaped (count, axes)."""
     plan = Streams.needed(frame, requests)
     streams = _inputs(frame, plan, unit)
@@ -142,7 +147,9 @@ def forward(layers: Layers, frame: Frame, activation: str, requests: tuple[Reque
 def initial_layers(frame: Frame, frequencies: np.ndarray, width: int, depth: int, rng: np.random.Generator) -> Layers:
     """The first layer has the given frequency along each axis; the others keep their input's size."""
     spread = np.repeat(frequencies, [2 if axis.periodic else 1 for axis in frame.axes])
-    layers = [np.r_[spread[:, None] * rng.standard_normal((len(spread), width)), rng.uniform(-np.pi, np.pi, (1, width))]]
+    layers = [
+        np.r_[spread[:, None] * rng.standard_normal((len(spread), width)), rng.uniform(-np.pi, np.pi, (1, width))]
+    ]
     for size, gain in [(width, 1.0)] * (depth - 1) + [(len(frame.fields), 0.1)]:
         layers.append(np.r_[gain / math.sqrt(width) * rng.standard_normal((width, size)), np.zeros((1, size))])
     return [layer.astype(np.float32) for layer in layers]
@@ -178,7 +185,9 @@ class MLP(Model):
         return basis, np.linalg.solve(basis.matrix(times), values.reshape(-1))
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {f"layer_{i}": np.asarray(w) for i, w in enumerate(self.layers)} | {"activation": np.array(self.activation)}
+        return {f"layer_{i}": np.asarray(w) for i, w in enumerate(self.layers)} | {
+            "activation": np.array(self.activation)
+        }
 
     @classmethod
     def restore(cls, frame: Frame, arrays: Mapping[str, np.ndarray]) -> "MLP":

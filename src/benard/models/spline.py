@@ -33,7 +33,9 @@ class Spline(Model):
             partial = self._on_grid(name, points) if points.gridded else self._on_cloud(name, points)
             for request in requests:
                 if request[0] == name:
-                    parts = [partial(o) if factor == 1 else factor * partial(o) for o, factor in self.frame.orders(request)]
+                    parts = [
+                        partial(o) if factor == 1 else factor * partial(o) for o, factor in self.frame.orders(request)
+                    ]
                     found[request] = sum(parts[1:], parts[0])
         return found
 
@@ -95,7 +97,10 @@ class Spline(Model):
     @classmethod
     def restore(cls, frame: Frame, arrays: Mapping[str, np.ndarray]) -> "Spline":
         bases = {
-            name: tuple(Basis(arrays[f"breaks_{i}_{axis.name}"], axis.periodic, int(degree)) for axis, degree in zip(frame.axes, arrays[f"degrees_{i}"]))
+            name: tuple(
+                Basis(arrays[f"breaks_{i}_{axis.name}"], axis.periodic, int(degree))
+                for axis, degree in zip(frame.axes, arrays[f"degrees_{i}"])
+            )
             for i, name in enumerate(frame.fields)
         }
         return cls(frame, bases, {name: arrays[f"core_{i}"] for i, name in enumerate(frame.fields)})

@@ -58,5 +58,3 @@ def derivatives(leading: Callable[[int], Array], matrices: Sequence[Sequence[Arr
         return sum(parts[1:], parts[0])
 
     return evaluate
-
-

@@ -27,7 +27,9 @@ def axis_names(case: Case, present: Collection[str]) -> tuple[str, ...]:
     if dimensions == 1 and case.equation.name != "custom":
         raise InputError(f"A flow needs two or three spatial axes, but only {found[0]} is given. Add the others.")
     if not case.equation.steady and "t" not in present:
-        raise InputError("The data have no times. Add a coordinate t, or set steady = true under [equation] (--steady).")
+        raise InputError(
+            "The data have no times. Add a coordinate t, or set steady = true under [equation] (--steady)."
+        )
     return tuple(found) if case.equation.steady else ("t", *found)
 
 
@@ -43,7 +45,9 @@ def build_axes(case: Case, names: Sequence[str], extents: Sequence[Sequence[np.n
                 "Give both in the same units."
             )
         if start == end:
-            fix = "set steady = true under [equation]" if name == "t" else "drop it and set dimensions = 2 for a 2D flow"
+            fix = (
+                "set steady = true under [equation]" if name == "t" else "drop it and set dimensions = 2 for a 2D flow"
+            )
             raise InputError(f"All data lie at {name} = {low:g}. Give its range under [domain], or {fix}.")
         slack = ROUNDING * (end - start)
         for side, beyond, wall in (("min", low < start - slack, start), ("max", high > end + slack, end)):

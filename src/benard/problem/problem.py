@@ -72,7 +72,9 @@ def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equ
     space = tuple(name for name in names if name in SPACE)
     flow = _flow(case.equation, space)
     equations = [*(flow.equations(space) if flow else ()), *extra]
-    terms = [Term(eq.name, eq.residual, requests_of(eq.residual, names), weight=PHYSICS * eq.weight) for eq in equations]
+    terms = [
+        Term(eq.name, eq.residual, requests_of(eq.residual, names), weight=PHYSICS * eq.weight) for eq in equations
+    ]
     read = {name for name, _ in requests_in(terms)}
     fields = [name for name in FIELD_ORDER if name in read] + sorted(read - set(FIELD_ORDER))
     _check_terms(terms, sources, fields, names)
@@ -106,7 +108,9 @@ def _flow(table: EquationTable, space: tuple[str, ...]) -> Flow | None:
     for key in ("Ra", "Pr", "scaling", "viscosity"):
         if key in needed and getattr(table, key) is None:
             choice = " (thermal or freefall; it is never guessed)" if key == "scaling" else ""
-            raise InputError(f"The equation '{table.name}' needs {key}{choice}. Set it under [equation], or pass --{key}.")
+            raise InputError(
+                f"The equation '{table.name}' needs {key}{choice}. Set it under [equation], or pass --{key}."
+            )
         if key not in needed and getattr(table, key) is not None:
             raise InputError(f"The equation '{table.name}' takes no {key}. Remove it, or change equation.name.")
     if table.Ra and table.Pr and table.scaling:
@@ -126,7 +130,9 @@ def _check_terms(terms: list[Term], sources: Sequence[xr.Dataset], fields: list[
     for data in sources:
         for axis in ("t", *SPACE):
             if axis in data.variables and axis not in axes and np.unique(data[axis]).size > 1:
-                raise InputError(f"The data vary along {axis}, but the case has only {', '.join(axes)}. Select one {axis}.")
+                raise InputError(
+                    f"The data vary along {axis}, but the case has only {', '.join(axes)}. Select one {axis}."
+                )
         for axis, name in VELOCITY.items():
             planar = [VELOCITY[a] for a in axes if a in SPACE]
             if name in data and name not in fields and not set(planar) <= set(data) and set(planar) <= set(fields):

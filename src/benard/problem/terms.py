@@ -29,7 +29,9 @@ class Term:
         value = self.residual(frame.record(outputs, unit))
         wanted = outputs[self.requests[0]].shape
         if jnp.shape(value) != wanted:
-            raise InputError(f"The equation {self.name} gives shape {jnp.shape(value)} for {wanted} points. Keep it pointwise.")
+            raise InputError(
+                f"The equation {self.name} gives shape {jnp.shape(value)} for {wanted} points. Keep it pointwise."
+            )
         return value * (1 / self.size)
 
     def linearised(

@@ -41,9 +41,13 @@ def losses(history: pd.DataFrame) -> Figure:
         for i, name in enumerate(names):
             values = history.get(f"{kind}_{name}", np.nan * history["step"]) ** 0.5
             style = ("-", "--", ":")[i // 10 % 3]
-            panel.plot(history["step"], values.where(values > 0), style, marker=".", color=f"C{i % 10}", label=_plain(name))
+            panel.plot(
+                history["step"], values.where(values > 0), style, marker=".", color=f"C{i % 10}", label=_plain(name)
+            )
         panel.set(xlabel="step", ylabel="scaled RMS", title=title, yscale="log" if len(history) > 1 else "linear")
-    figure.legend(*panels[0].get_legend_handles_labels(), loc="outside right upper", fontsize=8, ncols=1 + len(names) // 18)
+    figure.legend(
+        *panels[0].get_legend_handles_labels(), loc="outside right upper", fontsize=8, ncols=1 + len(names) // 18
+    )
     return figure
 
 

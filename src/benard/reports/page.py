@@ -43,7 +43,10 @@ def _place(plane: xr.Dataset) -> str:
 def _own(history: pd.DataFrame, diagnostics: xr.Dataset, plane: xr.Dataset) -> Iterator[Section]:
     def averaged(prefix: str, dims: tuple[Any, ...]) -> dict[str, xr.DataArray]:
         chosen = {str(name).removeprefix(prefix): a for name, a in diagnostics.items() if str(name).startswith(prefix)}
-        return {name: (a**2).mean([d for d in a.dims if d not in dims]).transpose(*dims) ** 0.5 for name, a in chosen.items()}
+        return {
+            name: (a**2).mean([d for d in a.dims if d not in dims]).transpose(*dims) ** 0.5
+            for name, a in chosen.items()
+        }
 
     shown = next(iter(plane.values())).dims
     views = [shown, ("t", shown[-1])] if "t" in diagnostics.dims and "t" not in shown else [shown]
@@ -59,13 +62,19 @@ def _own(history: pd.DataFrame, diagnostics: xr.Dataset, plane: xr.Dataset) -> I
         "Each equation's residual in % of the size of its terms: the RMS over the axes that are not shown.",
         figures.maps([averaged("residual_", shown)], signed=False),
     )
-    yield "Loss terms", "Unseen points are held-out observations, and a grid of their own for the equations.", figures.losses(history)
+    yield (
+        "Loss terms",
+        "Unseen points are held-out observations, and a grid of their own for the equations.",
+        figures.losses(history),
+    )
 
 
 def _compared(guess: xr.Dataset, truth: xr.Dataset, plane: xr.Dataset) -> Iterator[Section]:
     shown = next(iter(plane.values())).dims
     if set(plane.coords) <= set(truth.indexes):
-        nearest = {name: int(abs(truth[name] - float(at)).values.argmin()) for name, at in plane.coords.items() if at.ndim == 0}
+        nearest = {
+            name: int(abs(truth[name] - float(at)).values.argmin()) for name, at in plane.coords.items() if at.ndim == 0
+        }
         ours, theirs = (side.isel(nearest).transpose(*shown).sortby(list(shown)) for side in (guess, truth))
         kinds = {"reference": theirs, "model": ours, "error": ours - theirs}
         rows = [{f"{name}, {kind}": array for name, array in side.items()} for kind, side in kinds.items()]

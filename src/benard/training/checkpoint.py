@@ -39,7 +39,11 @@ class Snapshot:
             "spent": budget.spent,
             "history": [asdict(replace(check, fields={})) for check in fit.history],
         }
-        groups = {"model": fit.model.arrays(), "method": memory, "best": {} if fit.best is fit.model else fit.best.arrays()}
+        groups = {
+            "model": fit.model.arrays(),
+            "method": memory,
+            "best": {} if fit.best is fit.model else fit.best.arrays(),
+        }
         groups |= {f"check {i}": check.fields for i, check in enumerate(fit.history)}
         self.arrays = {f"{group}:{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
 

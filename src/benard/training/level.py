@@ -36,7 +36,9 @@ class Link:
 
 def _links(potential: Potential, frame: Frame) -> list[Link]:
     """A potential's parts in scaled units, in which the first has the factor one."""
-    factors = [f / (frame.axis(axis).half if axis else 1) / frame.scales[field].size for field, axis, f in potential.parts]
+    factors = [
+        f / (frame.axis(axis).half if axis else 1) / frame.scales[field].size for field, axis, f in potential.parts
+    ]
     return [
         Link(potential.name, field, tuple(int(name == axis) for name in frame.names), factor / factors[0])
         for (field, axis, _), factor in zip(potential.parts, factors)
@@ -83,7 +85,9 @@ class Level:
     def loads(self, survey: Survey, weights: Mapping[str, Any]) -> dict[str, list[Load]]:
         """The loads on each field and potential. A potential bears its fields' loads, but not the term it keeps."""
         fixed = [replace(load, density=weights[f"data_{load.field}"] * load.density) for load in self.data_loads]
-        fixed += [load for name, b in self.smooth.items() for load in prior_loads(name, b, weights[f"smoothness_{name}"])]
+        fixed += [
+            load for name, b in self.smooth.items() for load in prior_loads(name, b, weights[f"smoothness_{name}"])
+        ]
 
         @cache
         def without(term: str | None) -> list[Load]:
@@ -120,7 +124,10 @@ class Run:
             params[name] = transform(core, matrices) / self.scales[name]
         self.links = []
         for link in level.links:
-            matrices = [a @ b for a, b in zip(into(link.field, level.spaces[link.potential], link.orders), self.modes[link.potential])]
+            matrices = [
+                a @ b
+                for a, b in zip(into(link.field, level.spaces[link.potential], link.orders), self.modes[link.potential])
+            ]
             self.links.append(_single([link.factor * matrices[0], *matrices[1:]]))
         pieces = [piece.arrays(self.modes) for piece in level.pieces]
         self.arrays = jax.device_put(_single((self.scales, self.links, pieces, dict(weights))))

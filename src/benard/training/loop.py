@@ -68,7 +68,9 @@ class Loop:
             fit.history.append(self._check(planned.stage, trained, found))
             if planned.stage != SECOND_START:
                 fit.model, survey = model, found
-                if fit.history[-1].merit <= TIE * min(check.merit for check in fit.history if check.stage != SECOND_START):
+                if fit.history[-1].merit <= TIE * min(
+                    check.merit for check in fit.history if check.stage != SECOND_START
+                ):
                     fit.best, fit.best_index, best = model, len(fit.history) - 1, found
             del planned
             if whole:
@@ -99,7 +101,13 @@ class Loop:
             if seconds < 0 and pace < math.inf:
                 break
             count = int(min(max(seconds / pace, 2), CHUNK, left))
-            per_step = 1 / budget.steps if budget.steps else 0 if pace == math.inf else pace / (budget.spent + budget.seconds_left + pace)
+            per_step = (
+                1 / budget.steps
+                if budget.steps
+                else 0
+                if pace == math.inf
+                else pace / (budget.spent + budget.seconds_left + pace)
+            )
             began = time.monotonic()
             terms = planned.descent.advance(count, (budget.progress, per_step))
             took = time.monotonic() - began

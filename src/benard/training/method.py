@@ -63,7 +63,11 @@ FLATTEST = 0.02
 def _dynamic(problem: Problem, name: str, values: np.ndarray) -> np.ndarray:
     """A surveyed field; pressure without its mean at each time, which means nothing."""
     timed = problem.frame.names[0] == "t"
-    return values - values.mean(tuple(range(timed, values.ndim)), keepdims=True) if problem.flow and name == "p" else values
+    return (
+        values - values.mean(tuple(range(timed, values.ndim)), keepdims=True)
+        if problem.flow and name == "p"
+        else values
+    )
 
 
 def spread(problem: Problem, name: str, values: np.ndarray) -> float:

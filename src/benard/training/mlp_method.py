@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 import jax
@@ -12,7 +13,7 @@ from benard.equations.record import Array
 from benard.models.base import Model
 from benard.models.mlp import MLP, Layers, forward, initial_layers
 from benard.problem.observations import sample
-from benard.problem.problem import Problem
+from benard.problem.problem import PHYSICS, Problem
 from benard.problem.terms import requests_in
 from benard.training.budget import Budget
 from benard.training.lbfgs import LBFGS
@@ -22,14 +23,27 @@ from benard.training.optimisers import CHUNK, Descent, Optimiser, stepper
 from benard.training.soap import scale_by_soap
 from benard.training.survey import Survey, Surveyor
 
-RATES = {"adam": 2e-3, "soap": 4e-3, "lbfgs": 0.0}
+RATES = {"adam": 2e-3, "soap": 8e-3, "lbfgs": 0.0}
 WARM_UP = 100
 LBFGS_BATCHES = 8
 """L-BFGS needs one fixed loss, so it gets one batch, this many times larger."""
 
 
 def optimiser_named(name: str) -> Optimiser:
-    return LBFGS(memory=20) if name == "lbfgs" else Descent(scale_by_soap() if name == "soap" else optax.scale_by_adam())
+    return (
+        LBFGS(memory=20) if name == "lbfgs" else Descent(scale_by_soap() if name == "soap" else optax.scale_by_adam())
+    )
+
+
+@cache
+def _compiler_options() -> dict[str, Any]:
+    """XLA's plain matrix products beat its fused ones by a fifth here. The switch is experimental, and may go."""
+    options = {"xla_cpu_experimental_ynn_fusion_type": ""}
+    try:
+        jax.jit(lambda: 0, compiler_options=options)()
+    except jax.errors.JaxRuntimeError:
+        return {}
+    return options
 
 
 class MLPMethod:
@@ -37,16 +51,27 @@ class MLPMethod:
         self.problem, self.budget, self.seed = problem, budget, seed
         self.settings = problem.case.training
         axes = len(problem.frame.axes)
-        self.width = self.settings.width or (160 if axes > 3 else 96 if axes == 3 else 48)
-        self.batch = self.settings.batch or (1024 if axes > 2 else 512)
+        self.width = self.settings.width or (128 if axes > 3 else 96 if axes == 3 else 48)
+        self.batch = self.settings.batch or (512 if axes > 2 else 256)
         self.faces = surveyor.groups
+        # A network's residuals are smoother than a spline's, so they deserve more weight; a stiff one slows it down.
+        self.weights = problem.weights
+        for term in self.faces[None]:
+            self.weights[term.name] *= 6 / math.sqrt(term.weight / PHYSICS)
         self.notes: dict[str, Any] = {"stage": -1, "began": 0, "anneal": None}
         self.state: Any = None
-        self.steppers = {name: stepper(optimiser_named(name), self.loss, problem.names) for name in self.settings.optimisers}
+        self.steppers = {
+            name: stepper(optimiser_named(name), self.loss, problem.names, _compiler_options())
+            for name in self.settings.optimisers
+        }
 
     def start(self) -> MLP:
         rng = np.random.default_rng([self.seed, 2])
-        frequencies = self.problem.wavenumbers if self.settings.activation == "sine" else np.ones(len(self.problem.wavenumbers))
+        frequencies = (
+            self.problem.wavenumbers / 2
+            if self.settings.activation == "sine"
+            else np.ones(len(self.problem.wavenumbers))
+        )
         layers = initial_layers(self.problem.frame, frequencies, self.width, self.settings.depth, rng)
         return MLP(self.problem.frame, layers, self.settings.activation)
 
@@ -66,7 +91,7 @@ class MLPMethod:
         return {"places": places, "data": data}
 
     def loss(self, layers: Layers, batches: Any, step: Array) -> Loss:
-        frame, weights, losses = self.problem.frame, self.problem.weights, []
+        frame, weights, losses = self.problem.frame, self.weights, []
         batch = jax.tree.map(lambda stack: stack[step % len(stack)], batches)
         for terms, unit in zip(self.faces.values(), batch["places"]):
             outputs = forward(layers, frame, self.settings.activation, requests_in(terms), unit)

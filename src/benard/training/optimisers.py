@@ -42,7 +42,12 @@ class Descent:
         return Moments(jax.tree.map(lambda w, d: w - rate * d, state.params, direction), moments), terms
 
 
-def stepper(optimiser: Optimiser, loss: Callable[[Any, Any, Array], Loss], names: tuple[str, ...]) -> Callable[..., Any]:
+def stepper(
+    optimiser: Optimiser,
+    loss: Callable[[Any, Any, Array], Loss],
+    names: tuple[str, ...],
+    options: dict[str, Any] | None = None,
+) -> Callable[..., Any]:
     """A compiled function that takes `count` steps on `loss(params, arrays, i)`, and uses up the state that it gets.
 
     It stops at a step whose loss terms are not finite, and returns the terms of the last step that it took.
@@ -59,4 +64,4 @@ def stepper(optimiser: Optimiser, loss: Callable[[Any, Any, Array], Loss], names
         with jax.default_matmul_precision("highest"):
             return jax.lax.while_loop(going, step, (jnp.array(0), state, dict.fromkeys(names, jnp.zeros(()))))[1:]
 
-    return jax.jit(advance, donate_argnums=0)
+    return jax.jit(advance, donate_argnums=0, compiler_options=options)

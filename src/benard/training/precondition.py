@@ -76,7 +76,10 @@ def modes_and_scale(bases: Sequence[Basis], loads: Sequence[Load]) -> tuple[list
             stiffness[axis] += (matrix.T * shares) @ matrix
     modes = [scipy.linalg.eigh(matrix, basis.mass)[1] for matrix, basis in zip(stiffness, bases)]
     squares = [
-        [(((m @ vectors) ** 2).T @ spread).astype(np.float32) for m, vectors, spread in zip(matrices, modes, load.spreads)]
+        [
+            (((m @ vectors) ** 2).T @ spread).astype(np.float32)
+            for m, vectors, spread in zip(matrices, modes, load.spreads)
+        ]
         for load, matrices in zip(loads, values)
     ]
     diagonal = sum(transform(load.density, matrices) for load, matrices in zip(loads, squares))

@@ -80,7 +80,9 @@ def measured_needs(problem: Problem, model: Spline) -> Needs:
     # A field that is too coarse looks smooth, and would stay coarse. The equations tie it to the roughest one.
     most = [max(need.integral[-1] for need in axis) for axis in zip(*needs.values())]
     return {
-        group: [Need(need.points, need.integral * max(1, LEAST * top / need.integral[-1])) for need, top in zip(along, most)]
+        group: [
+            Need(need.points, need.integral * max(1, LEAST * top / need.integral[-1])) for need, top in zip(along, most)
+        ]
         for group, along in needs.items()
     }
 
@@ -88,7 +90,9 @@ def measured_needs(problem: Problem, model: Spline) -> Needs:
 def bases_for(problem: Problem, needs: Needs, factor: float) -> Bases:
     bases = {}
     for group, along in needs.items():
-        shared = [Basis(need.breaks(factor, axis.periodic), axis.periodic) for need, axis in zip(along, problem.frame.axes)]
+        shared = [
+            Basis(need.breaks(factor, axis.periodic), axis.periodic) for need, axis in zip(along, problem.frame.axes)
+        ]
         for name in group:
             own = [bool(problem.flow) and VELOCITY.get(axis) == name for axis in problem.frame.names]
             bases[name] = tuple(replace(basis, degree=DEGREE + extra) for basis, extra in zip(shared, own))
@@ -116,7 +120,9 @@ def memory_needed(problem: Problem, bases: Bases) -> float:
 
 def memory_allowed(problem: Problem) -> float:
     """The case's limit, or what the machine has, whichever is less."""
-    return min(1e9 * problem.case.training.memory, psutil.virtual_memory().available + psutil.Process().memory_info().rss)
+    return min(
+        1e9 * problem.case.training.memory, psutil.virtual_memory().available + psutil.Process().memory_info().rss
+    )
 
 
 def finest(problem: Problem, needs: Needs, cost: float, most: float = 1e3, size: float = math.inf) -> Bases:

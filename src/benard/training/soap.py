@@ -18,7 +18,9 @@ class Factors(NamedTuple):
     bases: tuple[Array, Array]
 
 
-def scale_by_soap(b1: float = 0.95, b2: float = 0.99, refresh: int = 10, eps: float = 1e-12) -> optax.GradientTransformation:
+def scale_by_soap(
+    b1: float = 0.95, b2: float = 0.99, refresh: int = 10, eps: float = 1e-12
+) -> optax.GradientTransformation:
     def init(params: Any) -> tuple[Array, list[Factors]]:
         def factors(w: Array) -> Factors:
             rows, columns = w.shape

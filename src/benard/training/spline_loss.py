@@ -28,7 +28,6 @@ SLAB = 150_000
 """Points per slab: about what the processor's cache holds."""
 
 
-
 @dataclass(frozen=True, eq=False)
 class Collocation:
     """Terms that share a grid, with the grid's nodes and quadrature weights along each axis."""
@@ -57,7 +56,9 @@ def collocations(problem: Problem, bases: Bases) -> list[Collocation]:
     found = []
     for (breaks, face), terms in groups.items():
         finest = tuple(Basis(np.array(line), axis.periodic) for line, axis in zip(breaks, problem.frame.axes))
-        sizes = [1 if face and face[0] == i else max(round(OVERSAMPLING * b.size), b.size + 2) for i, b in enumerate(finest)]
+        sizes = [
+            1 if face and face[0] == i else max(round(OVERSAMPLING * b.size), b.size + 2) for i, b in enumerate(finest)
+        ]
         slabs = 1 if face else math.ceil(sizes[0] / max(SLAB // math.prod(sizes[1:]), 2))
         sizes[0] = slabs * math.ceil(sizes[0] / slabs)
         lines = [
@@ -76,13 +77,18 @@ def equation_piece(problem: Problem, bases: Bases, grid: Collocation) -> Piece:
 
     def arrays(modes: Modes) -> Any:
         return {
-            name: [[b.matrix(x, order) @ m for order in range(3)] for b, x, m in zip(bases[name], grid.nodes, modes[name])]
+            name: [
+                [b.matrix(x, order) @ m for order in range(3)] for b, x, m in zip(bases[name], grid.nodes, modes[name])
+            ]
             for name in fields
         }
 
     def on_face(cores: Mapping[str, Array], matrices: Any, weights: Mapping[str, Array]) -> Loss:
         outputs = {
-            r: sum(f * transform(cores[r[0]], [m[o] for m, o in zip(matrices[r[0]], orders)]) for orders, f in frame.orders(r))
+            r: sum(
+                f * transform(cores[r[0]], [m[o] for m, o in zip(matrices[r[0]], orders)])
+                for orders, f in frame.orders(r)
+            )
             for r in requests
         }
         residuals = {term.name: term(frame, outputs, np.ix_(*nodes)) for term in grid.terms}
@@ -98,7 +104,9 @@ def equation_piece(problem: Problem, bases: Bases, grid: Collocation) -> Piece:
             return weighted(residuals, reduce(jnp.multiply, jnp.ix_(*shares[1:], first[1])).ravel(), weights)
 
         slices = {
-            (name, order): along(cores[name], matrices[name][0][order], 0).reshape(grid.slabs, -1, *cores[name].shape[1:])
+            (name, order): along(cores[name], matrices[name][0][order], 0).reshape(
+                grid.slabs, -1, *cores[name].shape[1:]
+            )
             for name, order in leading
         }
         return in_slabs(slab, slices, (nodes[0].reshape(grid.slabs, -1), shares[0].reshape(grid.slabs, -1)))
@@ -116,7 +124,10 @@ def data_piece(block: Block, bases: Sequence[Basis], count: int) -> Piece:
 
     if block.points.gridded:
         return Piece(
-            lambda modes: ([b.matrix(x) @ m for b, x, m in zip(bases, block.points.columns, modes[name])], block.values),
+            lambda modes: (
+                [b.matrix(x) @ m for b, x, m in zip(bases, block.points.columns, modes[name])],
+                block.values,
+            ),
             lambda cores, arrays, weights: misfit(transform(cores[name], arrays[0]), arrays[1], weights),
         )
 

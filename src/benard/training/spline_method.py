@@ -46,7 +46,7 @@ class SplineMethod:
             cost = max(budget.seconds_left - SETUP_SECONDS, 2) / (2 * LEVEL_STEPS)
         # With more unknowns than observations, the first level would chase single values and converge slowly.
         seen = max(sum(block.count for block in problem.blocks(name)) for name in problem.observed)
-        self.bases = resolution.finest(problem, resolution.first_needs(problem), cost, most=6.0, size=seen)
+        self.bases = resolution.finest(problem, resolution.first_needs(problem), cost, most=10.0, size=seen)
         needed, allowed = resolution.memory_needed(problem, self.bases), resolution.memory_allowed(problem)
         if needed > allowed:
             raise InputError(
@@ -79,7 +79,9 @@ class SplineMethod:
         moving = max(map(rms, change(self.problem, main[-2].fields, main[-1].fields).values()))
         settled = len(here) > 1 and moving < 0.4 * math.sqrt(main[-1].merit) + 1e-4
         if budget.timed:
-            overdue = budget.spent - self.notes["seconds"] > (0.12 if self.notes["level"] == 1 else 0.3) * budget.seconds_left
+            overdue = (
+                budget.spent - self.notes["seconds"] > (0.12 if self.notes["level"] == 1 else 0.3) * budget.seconds_left
+            )
         else:
             overdue = taken > min(0.4 * budget.steps_left, 5000)
         seconds = len(history) - len(main)
@@ -94,7 +96,11 @@ class SplineMethod:
         if not seconds:
             return self._second_start(model, survey, history, budget, taken)
         bases = self._refined(model, main, budget, taken)
-        self.notes |= {"last": True} if bases is None else {"level": self.notes["level"] + 1, "steps": budget.step, "seconds": budget.spent}
+        self.notes |= (
+            {"last": True}
+            if bases is None
+            else {"level": self.notes["level"] + 1, "steps": budget.step, "seconds": budget.spent}
+        )
         return self._round(model, bases or model.bases, survey, history, budget)
 
     def _refined(self, model: Spline, main: list[Check], budget: Budget, taken: int) -> Bases | None:
@@ -124,7 +130,9 @@ class SplineMethod:
         """Rounds grow longer, since each new preconditioner costs the optimiser its memory."""
         steps = int(np.clip(0.7 * (budget.step - self.notes["steps"]), 30 if self.notes["level"] == 1 else 50, 1000))
         seconds = 0.3 * budget.seconds_left if budget.timed and not self.notes["last"] else math.inf
-        return Round(f"level {self.notes['level']}", self._run(model, bases, survey, history, model), steps, max(seconds, 1))
+        return Round(
+            f"level {self.notes['level']}", self._run(model, bases, survey, history, model), steps, max(seconds, 1)
+        )
 
     def _second_start(self, model: Spline, survey: Survey, history: list[Check], budget: Budget, steps: int) -> Round:
         """One of two rounds from a disturbed model. The second shows how fast the disturbance fades."""
@@ -138,8 +146,13 @@ class SplineMethod:
         """Add to every field a smooth one of half its size, which the prior cannot see. Only the data can undo that."""
         rng, cores = np.random.default_rng([self.seed, 2]), {}
         for name, bases in model.bases.items():
-            smooth = [Basis(np.linspace(-1, 1, 5), True, 3) if b.periodic else Basis(np.array([-1.0, 1.0]), degree=2) for b in bases]
-            kick = transform(rng.standard_normal([s.size for s in smooth]), [b.projection(s) for b, s in zip(bases, smooth)])
+            smooth = [
+                Basis(np.linspace(-1, 1, 5), True, 3) if b.periodic else Basis(np.array([-1.0, 1.0]), degree=2)
+                for b in bases
+            ]
+            kick = transform(
+                rng.standard_normal([s.size for s in smooth]), [b.projection(s) for b, s in zip(bases, smooth)]
+            )
             cores[name] = model.cores[name] + (0.5 / rms(kick) * kick).astype(np.float32)
         return Spline(model.frame, model.bases, cores)
 
@@ -152,6 +165,8 @@ class SplineMethod:
             old = model.bases[name]
             rough = np.array([cells.sum() for cells in roughness(old, model.cores[name])])
             rough *= np.array([(a.cells / b.cells) ** 3 for a, b in zip(old, new)])
-            strengths = np.clip((PRIOR * physics + PRIOR_DATA * main[-1].checked.get(f"data_{name}", 0.0)) / (rough + 1e-12), 1e-6, 10.0)
+            strengths = np.clip(
+                (PRIOR * physics + PRIOR_DATA * main[-1].checked.get(f"data_{name}", 0.0)) / (rough + 1e-12), 1e-6, 10.0
+            )
             weights[f"smoothness_{name}"] = strengths if len(main) > 1 else np.full(len(new), 1e-3)
         return weights

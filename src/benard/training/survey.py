@@ -40,7 +40,9 @@ class Surveyor:
         self.problem = problem
         count = min(round(POINTS ** (1 / len(problem.frame.axes))), 96)
         self.line = (2 * np.arange(count) + 1) / count - 1
-        self.groups = {face: [t for t in problem.terms if t.face == face] for face in {t.face: 0 for t in problem.terms}}
+        self.groups = {
+            face: [t for t in problem.terms if t.face == face] for face in {t.face: 0 for t in problem.terms}
+        }
         self._linearise = jax.jit(self._linearised)
 
     def grid(self, face: Face | None = None) -> Points:
