@@ -38,7 +38,7 @@ def our_steps() -> list[float]:
     case = load_case({"equation": {"Ra": 2e7, "Pr": 4.3, "scaling": "thermal"}, "training": training})
     problem, budget = build_problem([data], case), Budget(1000)
     method = MLPMethod(problem, Surveyor(problem), budget, 0)
-    descent, seconds = method.plan(method.start(), None, [], budget).descent, []
+    descent, seconds = method.plan(method.start(), None, []).descent, []
     for _ in range(8):
         began = time.monotonic()
         descent.advance(8, (0, 0))

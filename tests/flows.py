@@ -52,7 +52,7 @@ def kovasznay(length=1.0):
 
 
 def slot(Ra=1000.0, Pr=0.7):
-    """Steady convection between two upright walls, with a stable gradient (Batchelor; Elder 1965), in free-fall units."""
+    """Steady convection between two upright walls, with a stable gradient, in free-fall units."""
     viscosity, diffusivity, gradient = (Pr / Ra) ** 0.5, (Ra * Pr) ** -0.5, 0.3
     rate = (1 + 1j) * (gradient * Ra / 4) ** 0.25
 

@@ -46,6 +46,8 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         (CLEAN + "3,1,2,3,4\n", "line 5: 5 values"),
         (CLEAN.replace("1.5", "abc"), "line 3: x = 'abc'"),
         (CLEAN.replace("-3e-2", "inf"), "line 2: T = 'inf'"),
+        (CLEAN.replace("1,1.5", "#DIV/0!,1.5"), "line 3: t = '#DIV/0!'"),
+        (CLEAN.swapcase(), "'T' stands like a time"),
         (CLEAN.upper(), "two columns.*'time'"),
         (CLEAN.replace("x", "x [mm]"), "states a unit"),
         (CLEAN.encode("utf-16"), "not UTF-8"),

@@ -94,3 +94,11 @@ def test_held_out_values_are_hidden_from_the_fit_and_the_input_is_left_alone():
     assert np.isnan(split.seen.values.flat[split.held]).all()
     assert split.seen.count + len(split.held) == data.u.count()
     xr.testing.assert_identical(data, before)
+
+
+def test_a_case_file_takes_any_letter_case_and_may_not_be_empty(tmp_path):
+    (tmp_path / "case.toml").write_text('\ufeff[equation]\r\nscaling = "FreeFall"\r\n', "utf-8")
+    assert load_case(tmp_path / "case.toml").equation.scaling == "freefall"
+    (tmp_path / "case.toml").write_text("")
+    with pytest.raises(InputError, match="empty"):
+        load_case(tmp_path / "case.toml")

@@ -10,7 +10,7 @@ from benard.problem.case import load_case
 from benard.problem.problem import build_problem
 from benard.problem.terms import requests_in
 from benard.training import resolution, spline_loss
-from benard.training.level import Level, Run
+from benard.training.level import Level, LevelDescent
 from benard.training.smoothness import roughness
 from benard.training.survey import Surveyor
 
@@ -21,7 +21,7 @@ def started(problem, factor=2.0):
     cores = {name: rng.standard_normal([b.size for b in mine], np.float32) for name, mine in bases.items()}
     model = Spline(problem.frame, bases, cores)
     weights = problem.weights | {f"smoothness_{name}": np.ones(len(problem.frame.axes)) for name in bases}
-    return model, Run(Level(problem, bases), model, Surveyor(problem)(None), weights)
+    return model, LevelDescent(Level(problem, bases), model, Surveyor(problem)(None), weights)
 
 
 def test_the_compiled_loss_is_the_plain_one(monkeypatch):

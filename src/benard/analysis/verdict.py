@@ -10,7 +10,7 @@ import xarray as xr
 from benard.equations.record import VELOCITY
 from benard.problem.problem import Problem
 from benard.training.loop import Fit
-from benard.training.method import SECOND_START, Check, change, rms, spread
+from benard.training.method import SECOND_START, Check, change, main_line, rms, spread
 from benard.training.survey import Survey
 
 LIMIT = 0.16
@@ -20,13 +20,18 @@ FEWEST_STEPS = 50
 AT_REST = 0.05
 """A velocity this far below its expected size has collapsed."""
 
+CAUSES = {
+    "steps": "still moves with further steps. Give the fit more time",
+    "levels": "still moves with finer knots. Give the fit more time or more data",
+    "starts": "depends on the starting guess. Add walls or observations, or give the fit more time",
+}
+
 Maps = dict[str, np.ndarray]
 
 
 def judge(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str, Any], xr.Dataset]:
     """The summary of a fit, and its residuals and uncertainties on the survey's grid. Errors are in percent."""
-    history = fit.history[: fit.best_index + 1]
-    main = [check for check in history if check.stage != SECOND_START]
+    main = main_line(fit.history[: fit.best_index + 1])
     best = main[-1]
     inner = [term.name for term in problem.terms if not term.face]
     sizes = {name: max(survey.parts[name], 1e-4) ** 0.5 for name in inner}
@@ -127,8 +132,7 @@ def _doubts(
 ) -> Iterator[str]:
     if best.step < FEWEST_STEPS:
         yield f"The model has had only {best.step} steps. Give it more time or steps."
-    anchored = {*problem.observed, *(wall.field for wall in problem.walls if not wall.flux)}
-    if problem.flow and "T" in best.fields and "T" not in anchored:
+    if problem.flow and "T" in best.fields and "T" not in problem.anchored:
         yield (
             "No temperature was observed, so T is known only up to a constant, and its mean profile only weakly. "
             "Give a wall's temperature, or a probe's."
@@ -136,20 +140,10 @@ def _doubts(
     velocity = [name for name in VELOCITY.values() if problem.flow and name in best.fields]
     if velocity and not set(velocity) & set(problem.observed) and all(best.fields[n].std() < AT_REST for n in velocity):
         yield "The fitted fluid is at rest, which any layered temperature allows. If it moves, add velocity data."
-    causes = {
-        "steps": "still moves with further steps. Give the fit more time",
-        "levels": "still moves with finer knots. Give the fit more time, or more data",
-        "starts": "depends on the starting guess: the data do not fix it. Add walls or observations, or give more time",
-    }
-    for kind, cause in causes.items():
-        moving = [
-            name
-            for name, error in errors.items()
-            if error > LIMIT and kind == max(causes, key=lambda k: rms(evidence[k].get(name, np.zeros(1))))
-        ]
-        moving = [name for name in moving if rms(evidence[kind][name]) > LIMIT / 2]
-        if moving:
-            yield f"{', '.join(f'{name} (about {errors[name]:.0%} off)' for name in moving)} {cause}."
+    for name, error in errors.items():
+        movement, kind = max((rms(found[name]), kind) for kind, found in evidence.items() if found)
+        if error > LIMIT and movement > LIMIT / 2:
+            yield f"{name} may be {error:.0%} off: it {CAUSES[kind]}."
     worst = max(residuals, key=residuals.__getitem__)
     if residuals[worst] > LIMIT or (max(errors.values()) > LIMIT and residuals[worst] > LIMIT / 2):
         yield (
@@ -158,4 +152,4 @@ def _doubts(
         )
     for name, error in held_out.items():
         if 0.6 * error > LIMIT:
-            yield f"Held-out values of {name} are missed by {error:.0%} of its spread. The data are noisy or unresolved."
+            yield f"Held-out values of {name} are missed by {error:.0%} of its spread: they are noisy or unresolved."

@@ -1,36 +1,30 @@
 """Fit a model to data and equations, and write the run."""
 
-import json
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from time import monotonic
 from typing import Any
 
-import pandas as pd
-import tomli_w
-
-from benard.analysis.verdict import judge
 from benard.api import run as names
 from benard.api.inputs import listed, resolved
 from benard.api.progress import deferred_interrupt, progress_bar
+from benard.api.recording import Recorder
 from benard.api.run import Run
 from benard.equations.base import Equation
 from benard.errors import FitError, InputError
 from benard.formats import files
-from benard.models.fitted import Fitted
 from benard.problem.problem import Problem, build_problem
-from benard.storage import read_archive, write_text
+from benard.storage import read_archive
 from benard.training import resolution
 from benard.training.budget import Budget
-from benard.training.checkpoint import Snapshot, fingerprint, restore
+from benard.training.checkpoint import fingerprint, restore
 from benard.training.loop import Fit, Loop
 from benard.training.method import Method
 from benard.training.mlp_method import MLPMethod
 from benard.training.spline_method import SplineMethod
-from benard.training.survey import Survey, Surveyor
+from benard.training.survey import Surveyor
 
-CHECKPOINT_SECONDS = 20.0
 CLOSING_SECONDS = 1.5
 """Kept back from the time budget, to judge and save the fit."""
 
@@ -67,6 +61,7 @@ def fit(
         header, arrays = read_archive(out / names.CHECKPOINT)
         before = header["settings"]
         sources, case = sources or before["data"], case or before["case"]
+        model = model or before["case"]["training"]["model"]
         steps = steps or (before["steps"] if time is None or header["step"] < (before["steps"] or 0) else None)
         time = time or (None if steps else before["seconds_left"])
     if not sources:
@@ -93,7 +88,7 @@ def fit(
     surveyor = Surveyor(problem)
     kind = header["kind"] if resume else _chosen(problem)
     method: Method = (SplineMethod if kind == "spline" else MLPMethod)(problem, surveyor, budget, seed)
-    state = restore(header, arrays, problem, method, budget) if resume else Fit(*[method.start()] * 2)
+    state = restore(header, arrays, problem, method, budget) if resume else Fit(start := method.start(), start)
     earlier = state.history[-1].seconds if resume else 0.0
     recorder = Recorder(out, problem, method, budget, settings, fresh=not resume)
     with deferred_interrupt() as interrupted, progress_bar(state, budget, progress) as update:
@@ -122,10 +117,10 @@ def _check_arguments(
     if out.exists() and not out.is_dir():
         raise InputError(f"{out} is a file. Give a folder for the run.")
     held = [name for name in names.FILES if (out / name).exists()]
-    if held and not (resume or overwrite):
-        raise InputError(f"{out} already holds {held[0]}. Choose another folder, or pass --resume or --overwrite.")
     if held == [names.CASE]:
         raise InputError(f"{out} holds a {names.CASE} that no fit wrote, and it would be lost. Choose another folder.")
+    if held and not (resume or overwrite):
+        raise InputError(f"{out} already holds {held[0]}. Choose another folder, or pass --resume or --overwrite.")
 
 
 def _chosen(problem: Problem) -> str:
@@ -134,50 +129,3 @@ def _chosen(problem: Problem) -> str:
         return problem.case.training.model
     coarsest = resolution.bases_for(problem, resolution.first_needs(problem), 1.0)
     return "spline" if resolution.memory_needed(problem, coarsest) <= resolution.memory_allowed(problem) else "mlp"
-
-
-class Recorder:
-    """Writes a run's files. An older run in the folder stays whole until the new one has a state to save."""
-
-    def __init__(
-        self, out: Path, problem: Problem, method: Method, budget: Budget, settings: dict[str, Any], fresh: bool
-    ) -> None:
-        self.out, self.problem, self.method, self.budget, self.settings = out, problem, method, budget, settings
-        self.stale = [names.SUMMARY, names.DIAGNOSTICS, names.REPORT, *([names.CHECKPOINT] if fresh else [])]
-        self.snapshot: Snapshot | None = None
-        self.written = monotonic()
-
-    def note(self, state: Fit) -> None:
-        left = self.budget.seconds_left
-        settings = self.settings | {"seconds_left": max(left, 1.0) if self.budget.timed else None}
-        self.snapshot = Snapshot(state, self.method, self.budget, settings)
-        if monotonic() - self.written > CHECKPOINT_SECONDS and left > CHECKPOINT_SECONDS / 2:
-            self._save(state)
-
-    def _save(self, state: Fit) -> None:
-        problem = self.problem
-        anchored = [*problem.observed, *(wall.field for wall in problem.walls if not wall.flux)]
-        Fitted(state.best, problem.case.tables(), bool(problem.flow) and "p" not in anchored).save(
-            self.out / names.MODEL
-        )
-        while self.stale:
-            (self.out / self.stale.pop()).unlink(missing_ok=True)
-        if self.snapshot:
-            self.snapshot.write(self.out / names.CHECKPOINT)
-        write_text(self.out / names.CASE, tomli_w.dumps(problem.case.tables()))
-        rows = [
-            {"step": check.step, "seconds": round(check.seconds, 2), "stage": check.stage, "merit": check.merit}
-            | {f"trained_{name}": value for name, value in check.trained.items()}
-            | {f"checked_{name}": value for name, value in check.checked.items()}
-            for check in state.history
-        ]
-        write_text(self.out / names.HISTORY, pd.DataFrame(rows).to_csv(index=False, float_format="%.6g"))
-        self.snapshot, self.written = None, monotonic()
-
-    def close(self, state: Fit, survey: Survey, started: float) -> None:
-        self._save(state)
-        summary, maps = judge(self.problem, state, survey)
-        files.write(maps, self.out / names.DIAGNOSTICS)
-        summary |= {"model": state.best.kind, "steps": self.budget.step, "seed": self.settings["seed"]}
-        summary |= {"stopped": state.stop, "seconds": round(monotonic() - started, 2)}
-        write_text(self.out / names.SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")

@@ -86,7 +86,7 @@ def evaluated(fitted: Fitted, query: xr.Dataset, wanted: Mapping[str, Quantity],
         raise InputError(f"The query has {points.size:,} points. Ask for at least one, and at most {LARGEST:,} values.")
     _check_range(fitted.frame, points, extrapolate)
     requests = sorted({request for quantity in wanted.values() for request in requests_of(quantity, axes)})
-    values = {name: np.empty(points.shape, _precision(fitted.frame, name)) for name in wanted}
+    values: dict[str, np.ndarray] = {name: np.empty(points.shape, _precision(fitted.frame, name)) for name in wanted}
     for index, part in _chunks(points):
         record = Fields(fitted.evaluate(requests, part).__getitem__, dict(zip(axes, part.mesh)))
         for name, quantity in wanted.items():

@@ -36,7 +36,7 @@ class Flow:
         return f.material("T") - self.diffusivity * f.lap("T")
 
     def equations(self, space: tuple[str, ...]) -> list[Equation]:
-        found = [Equation(f"momentum_{axis}", partial(self.momentum, axis)) for axis in space]
+        found = [Equation(f"momentum_{axis}", partial(self.momentum, axis), 2.0) for axis in space]
         found.append(Equation("continuity", Fields.divergence, CONSTRAINT))
         return found if self.diffusivity is None else [*found, Equation("heat", self.heat)]
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 from types import ModuleType
+from typing import TypeAlias
 
 import pandas as pd
 import xarray as xr
@@ -11,7 +12,7 @@ from benard.formats import netcdf, table
 from benard.formats.names import canonical, is_known
 from benard.storage import replacing
 
-Source = str | Path | xr.Dataset | pd.DataFrame
+Source: TypeAlias = str | Path | xr.Dataset | pd.DataFrame
 
 WRITERS = {".nc": netcdf, ".csv": table}
 READERS = WRITERS | {".nc4": netcdf, ".cdf": netcdf, ".tsv": table, ".txt": table, ".dat": table}

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from benard.errors import InputError
 
 SPELLINGS = {name: name for name in "xyzuvwp"} | {"time": "t", "temperature": "T", "temp": "T", "pressure": "p"}
+TIME_HINT = "Name the time 'time', and the temperature 'temperature'"
 WITH_UNIT = re.compile(r"(\w+)\s*[\[(](.+)[\])]")
 
 
@@ -23,11 +24,11 @@ def canonical(names: Sequence[str], source: str) -> list[str]:
                 f"{source} states a unit in '{name}', and benard does not convert units. "
                 "Give the values in the equation's own units, under plain names."
             )
+    if {"T", "X", "t"} <= set(given) and given.index("T") < given.index("X") < given.index("t"):
+        raise InputError(f"In {source}, 'T' stands like a time and 't' like a temperature. {TIME_HINT}.")
     found = [SPELLINGS.get(name.lower(), name) for name in given]
     for name in found:
         if name and found.count(name) > 1:
-            hint = (
-                "Name the time 't' or 'time', and the temperature 'T' or 'temperature'" if name in "tT" else "Keep one"
-            )
+            hint = TIME_HINT if name in "tT" else "Keep one"
             raise InputError(f"{source} has two columns or variables that mean '{name}'. {hint}.")
     return found

@@ -4,7 +4,7 @@ import csv
 import itertools
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -45,7 +45,6 @@ def read(path: Path) -> xr.Dataset:
                 skiprows=line,
                 index_col=False,
                 decimal=decimal,
-                comment="#",
                 skipinitialspace=True,
                 encoding="utf-8-sig",
             )
@@ -67,7 +66,7 @@ def read(path: Path) -> xr.Dataset:
     return from_frame(table)
 
 
-def _rows(lines: "Iterator[str] | list[str]", separator: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
+def _rows(lines: Iterable[str], separator: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
     """The cells of each line after the first `skip`, with its number."""
     for number, line in enumerate(itertools.islice(lines, skip, None), skip + 1):
         text = " ".join(line.split()) if separator == " " else line
@@ -91,17 +90,17 @@ def _check_lines(path: Path, separator: str, skip: int, names: list[str], decima
     number = re.compile(rf"([-+]?(\d+[{decimal}]?\d*|[{decimal}]\d+)(e[-+]?\d+)?|[-+]?nan|n/?a|null|none|#n/a|)", re.I)
     known = [i for i, name in enumerate(names) if is_known(name)]
     with path.open(encoding="utf-8-sig") as file:
-        for line, row in _rows((text.partition("#")[0] for text in file), separator, skip):
+        for line, row in _rows(file, separator, skip):
             if not "".join(row).strip():
                 continue
             if len(row) < len(names) or any(cell.strip() for cell in row[len(names) :]):
                 raise InputError(
-                    f"{path}, line {line}: {len(row)} values for {len(names)} columns. Correct the row; is the file truncated?"
+                    f"{path}, line {line}: {len(row)} values for {len(names)} columns. Is the file cut off?"
                 )
             for i in known:
                 if not number.fullmatch(row[i].strip()):
                     raise InputError(
-                        f"{path}, line {line}: {names[i]} = '{row[i][:40]}' is not a finite number. Correct it, or leave it empty."
+                        f"{path}, line {line}: {names[i]} = '{row[i][:40]}' is not a finite number. Correct it."
                     )
 
 

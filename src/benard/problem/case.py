@@ -28,6 +28,11 @@ class Table(pydantic.BaseModel):
                 raise ValueError(f"unknown key '{key}'. {suggestion(key, cls.model_fields)}")
         return given
 
+    @pydantic.field_validator("name", "scaling", "up", "model", "activation", mode="before", check_fields=False)
+    @classmethod
+    def _any_letter_case(cls, given: Any) -> Any:
+        return given.lower() if isinstance(given, str) else given
+
 
 class EquationTable(Table):
     name: Literal["boussinesq", "navier-stokes", "custom"] = "boussinesq"
@@ -108,6 +113,8 @@ def load_case(source: str | Path | Mapping[str, Any] | Case | None) -> Case:
             if Path(source).stat().st_size > LARGEST_FILE:
                 raise InputError(f"{label} is over {LARGEST_FILE:,} bytes, too large for a case. Is it a data file?")
             source = tomllib.loads(Path(source).read_text("utf-8-sig"))
+            if not source:
+                raise InputError(f"The case file {label} is empty. Fill it in, or leave out --case.")
         except OSError as error:
             raise InputError(f"Cannot read the case file {label}: {error.strerror}.") from error
         except (tomllib.TOMLDecodeError, UnicodeDecodeError, RecursionError) as error:

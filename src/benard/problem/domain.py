@@ -7,6 +7,7 @@ import numpy as np
 from benard.equations.record import SPACE
 from benard.errors import InputError
 from benard.models.frame import Axis
+from benard.models.points import Points
 from benard.problem.case import Case
 from benard.problem.observations import Block
 
@@ -28,7 +29,8 @@ def axis_names(case: Case, present: Collection[str]) -> tuple[str, ...]:
         raise InputError(f"A flow needs two or three spatial axes, but only {found[0]} is given. Add the others.")
     if not case.equation.steady and "t" not in present:
         raise InputError(
-            "The data have no times. Add a coordinate t, or set steady = true under [equation] (--steady)."
+            "The data have no times. Add a coordinate named t or time (T is temperature), "
+            "or set steady = true under [equation] (--steady)."
         )
     return tuple(found) if case.equation.steady else ("t", *found)
 
@@ -65,4 +67,4 @@ def build_axes(case: Case, names: Sequence[str], extents: Sequence[Sequence[np.n
 def in_unit_box(block: Block, axes: Sequence[Axis]) -> Block:
     """The block with its coordinates mapped to [-1, 1]."""
     columns = tuple(np.clip(axis.to_unit(column), -1, 1) for axis, column in zip(axes, block.points.columns))
-    return Block(block.field, type(block.points)(columns, block.points.gridded), block.values)
+    return Block(block.field, Points(columns, block.points.gridded), block.values)

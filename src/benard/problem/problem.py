@@ -54,6 +54,14 @@ class Problem:
     def potentials(self) -> list[Potential]:
         return self.flow.potentials(tuple(name for name in self.frame.names if name in SPACE)) if self.flow else []
 
+    @property
+    def anchored(self) -> set[str]:
+        """The fields whose value is given somewhere, by data or by a wall."""
+        return {*self.observed, *(wall.field for wall in self.walls if not wall.flux)}
+
+    def count(self, field: str) -> int:
+        return sum(block.count for block in self.blocks(field))
+
     def blocks(self, field: str) -> list[Block]:
         return [split.seen for split in self.data if split.seen.field == field]
 
@@ -153,7 +161,7 @@ def _scaled(block: Block, frame: Frame) -> Block:
 def _sized(problem: Problem) -> tuple[Term, ...]:
     """The terms, each divided by the size of its parts in a flow of the expected scales."""
     outputs = problem.typical((4096,))
-    unit = np.random.default_rng(0).uniform(-1, 1, (len(problem.frame.axes), 4096)).astype(np.float32)
+    unit = list(np.random.default_rng(0).uniform(-1, 1, (len(problem.frame.axes), 4096)).astype(np.float32))
 
     def parts(outputs: dict[Request, np.ndarray]) -> list[jax.Array]:
         return [squared_parts(outputs, term.linearised(problem.frame, outputs, unit)[1]) for term in problem.terms]

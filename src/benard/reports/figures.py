@@ -75,14 +75,14 @@ def maps(rows: Sequence[dict[str, xr.DataArray]], signed: bool = True) -> Figure
     return figure
 
 
-def _pairs(guess: xr.Dataset, truth: xr.Dataset) -> Iterator[tuple[str, np.ndarray, np.ndarray, np.ndarray]]:
+def _pairs(guess: xr.Dataset, truth: xr.Dataset) -> Iterator[tuple[str, np.ndarray, np.ndarray, list[float]]]:
     """Each field's name, a sample of predicted and true values, and bins that span them."""
     for name, array in truth.items():
         known = np.flatnonzero(~np.isnan(array.values))
         if len(known) > SCATTER_POINTS:
             known = np.random.default_rng(0).choice(known, SCATTER_POINTS)
         ours, theirs = guess[name].values.flat[known], array.values.flat[known]
-        yield _plain(name), ours, theirs, np.histogram_bin_edges(np.r_[ours, theirs], 100)
+        yield _plain(name), ours, theirs, np.histogram_bin_edges(np.r_[ours, theirs], 100).tolist()
 
 
 def scatter(guess: xr.Dataset, truth: xr.Dataset) -> Figure:

@@ -17,6 +17,10 @@ class Budget:
     """Seconds in steps so far, over all sittings."""
 
     @property
+    def limited(self) -> bool:
+        return self.steps is not None or self.timed
+
+    @property
     def timed(self) -> bool:
         """Whether the clock sets the schedules."""
         return self.steps is None and self.deadline < math.inf
@@ -35,3 +39,7 @@ class Budget:
         if self.steps is not None:
             return min(self.step / self.steps, 1.0)
         return self.spent / (self.spent + max(self.seconds_left, 1e-9))
+
+    def per_step(self, pace: float) -> float:
+        """The progress of one step that takes `pace` seconds."""
+        return 1 / self.steps if self.steps else pace / (self.spent + max(self.seconds_left, pace, 1e-9))

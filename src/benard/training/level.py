@@ -23,6 +23,9 @@ from benard.training.smoothness import prior_loads, prior_piece
 from benard.training.spline_loss import Bases, collocations, data_piece, equation_piece
 from benard.training.survey import Survey
 
+PROFILE_REACH = 2.5
+"""The step length is set by the stiffest of all variables. A profile is far from that, and can go further."""
+
 
 @dataclass(frozen=True)
 class Link:
@@ -53,8 +56,7 @@ class Level:
         # The momentum equations make pressure as smooth as the velocity is.
         self.smooth = {name: mine for name, mine in bases.items() if not (problem.flow and name == "p")}
         self.grids = collocations(problem, bases)
-        counts = {name: sum(block.count for block in problem.blocks(name)) for name in problem.observed}
-        blocks = [(split.seen, bases[split.seen.field], counts[split.seen.field]) for split in problem.data]
+        blocks = [(split.seen, bases[split.seen.field], problem.count(split.seen.field)) for split in problem.data]
         self.data_loads = [data_load(*block) for block in blocks]
         self.pieces = [equation_piece(problem, bases, grid) for grid in self.grids]
         self.pieces += [data_piece(*block) for block in blocks] + [prior_piece(*field) for field in self.smooth.items()]
@@ -105,7 +107,7 @@ class Level:
         return found
 
 
-class Run:
+class LevelDescent:
     """A descent on a level from a model of any resolution, under fixed weights."""
 
     def __init__(self, level: Level, start: Spline, survey: Survey, weights: Mapping[str, Any]) -> None:
@@ -113,6 +115,9 @@ class Run:
         self.modes, self.scales = {}, {}
         for name, loads in level.loads(survey, weights).items():
             self.modes[name], self.scales[name] = modes_and_scale(level.spaces[name], loads)
+
+        for potential in level.problem.potentials:
+            self.scales[potential.name] *= PROFILE_REACH if potential.flat else 1
 
         def into(field: str, bases: tuple[Basis, ...], orders: tuple[int, ...]) -> list[np.ndarray]:
             mine = zip(self.modes[field], level.bases[field], bases, orders)

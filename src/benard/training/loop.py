@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 from benard.models.base import Model
 from benard.training.budget import Budget
-from benard.training.method import SECOND_START, Check, Method, Round
+from benard.training.method import SECOND_START, Check, Method, Round, main_line
 from benard.training.optimisers import CHUNK
 from benard.training.survey import Survey, Surveyor
 
@@ -44,7 +44,6 @@ class Loop:
 
     def run(self, fit: Fit) -> Survey:
         """Train until the budget or the method ends it. Returns the survey of the best model."""
-        budget = self.budget
         survey = self.surveyor(fit.model)
         best = survey if fit.best is fit.model else self.surveyor(fit.best)
         if not fit.history:
@@ -53,7 +52,7 @@ class Loop:
         overhead = 0.0
         while not (stop := self._reason(fit, overhead)):
             began = time.monotonic()
-            planned = self.method.plan(fit.model, survey, fit.history, budget)
+            planned = self.method.plan(fit.model, survey, fit.history)
             if isinstance(planned, str):
                 stop = planned
                 break
@@ -68,9 +67,7 @@ class Loop:
             fit.history.append(self._check(planned.stage, trained, found))
             if planned.stage != SECOND_START:
                 fit.model, survey = model, found
-                if fit.history[-1].merit <= TIE * min(
-                    check.merit for check in fit.history if check.stage != SECOND_START
-                ):
+                if fit.history[-1].merit <= TIE * min(check.merit for check in main_line(fit.history)):
                     fit.best, fit.best_index, best = model, len(fit.history) - 1, found
             del planned
             if whole:
@@ -95,21 +92,13 @@ class Loop:
         budget = self.budget
         left, allowed = int(min(planned.steps, budget.steps_left)), planned.seconds
         trained = planned.descent.advance(0, (budget.progress, 0.0))  # Compiles, outside the measured pace.
-        pace, failures, broken = math.inf, 0, []
-        while left and allowed > 0 and not self.interrupted():
+        pace, failures = 0.0, 0
+        broken: list[str] = []
+        while left and allowed > 0 and not self.interrupted() and (budget.seconds_left > 0 or not pace):
             seconds = min(DISPATCH_SECONDS, allowed, budget.seconds_left)
-            if seconds < 0 and pace < math.inf:
-                break
-            count = int(min(max(seconds / pace, 2), CHUNK, left))
-            per_step = (
-                1 / budget.steps
-                if budget.steps
-                else 0
-                if pace == math.inf
-                else pace / (budget.spent + budget.seconds_left + pace)
-            )
+            count = int(min(max(seconds / pace if pace else 0, 2), CHUNK, left))
             began = time.monotonic()
-            terms = planned.descent.advance(count, (budget.progress, per_step))
+            terms = planned.descent.advance(count, (budget.progress, budget.per_step(pace)))
             took = time.monotonic() - began
             pace, left, allowed = took / count, left - count, allowed - took
             budget.step, budget.spent = budget.step + count, budget.spent + took

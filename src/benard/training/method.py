@@ -8,8 +8,11 @@ import numpy as np
 
 from benard.models.base import Model
 from benard.problem.problem import Problem
-from benard.training.budget import Budget
 from benard.training.survey import Survey
+
+SECOND_START = "second start"
+FLATTEST = 0.02
+"""A field is taken to vary by at least this share of its expected size, so that a uniform one can be judged."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ class Round:
 class Method(Protocol):
     def start(self) -> Model: ...
 
-    def plan(self, model: Model, survey: Survey, history: list[Check], budget: Budget) -> Round | str:
+    def plan(self, model: Model, survey: Survey, history: list[Check]) -> Round | str:
         """The next round, or the reason to stop."""
 
     def memory(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
@@ -55,9 +58,8 @@ class Method(Protocol):
     def recall(self, notes: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None: ...
 
 
-SECOND_START = "second start"
-FLATTEST = 0.02
-"""A field is taken to vary by at least this share of its expected size, so that a uniform one can be judged."""
+def main_line(history: list[Check]) -> list[Check]:
+    return [check for check in history if check.stage != SECOND_START]
 
 
 def _dynamic(problem: Problem, name: str, values: np.ndarray) -> np.ndarray:

@@ -19,7 +19,7 @@ from benard.training.budget import Budget
 from benard.training.lbfgs import LBFGS
 from benard.training.loss import Loss, combined, weighted
 from benard.training.method import Check, Round
-from benard.training.optimisers import CHUNK, Descent, Optimiser, stepper
+from benard.training.optimisers import CHUNK, FirstOrder, Optimiser, stepper
 from benard.training.soap import scale_by_soap
 from benard.training.survey import Survey, Surveyor
 
@@ -31,7 +31,9 @@ LBFGS_BATCHES = 8
 
 def optimiser_named(name: str) -> Optimiser:
     return (
-        LBFGS(memory=20) if name == "lbfgs" else Descent(scale_by_soap() if name == "soap" else optax.scale_by_adam())
+        LBFGS(memory=20)
+        if name == "lbfgs"
+        else FirstOrder(scale_by_soap() if name == "soap" else optax.scale_by_adam())
     )
 
 
@@ -104,9 +106,9 @@ class MLPMethod:
             losses.append(weighted({f"data_{name}": residual}, 1 / len(seen), weights))
         return combined(losses)
 
-    def plan(self, model: Model, survey: Survey, history: list[Check], budget: Budget) -> Round | str:
+    def plan(self, model: Model, survey: Survey, history: list[Check]) -> Round | str:
         assert isinstance(model, MLP)
-        names, unlimited = self.settings.optimisers, budget.steps is None and not budget.timed
+        budget, names, unlimited = self.budget, self.settings.optimisers, not self.budget.limited
         if unlimited and self.notes["anneal"] is None and self._stalled(history):
             self.notes["anneal"] = budget.step
         progress = self._progress(budget.progress, 0)[0]

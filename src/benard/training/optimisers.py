@@ -28,7 +28,7 @@ class Moments(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Descent:
+class FirstOrder:
     """Steps along the direction that an optax transformation makes of the gradient."""
 
     transformation: Any

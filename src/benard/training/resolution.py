@@ -104,12 +104,16 @@ def _variables(problem: Problem, bases: Bases) -> int:
     return sum(math.prod(basis.size for basis in bases[name]) for name in names)
 
 
+def data_cost(problem: Problem) -> float:
+    """The part of `step_cost` that no choice of knots lowers."""
+    scattered = 40 * (len(problem.frame.axes) - 1) ** 2 + 40
+    return 1e-9 * sum(s.seen.values.size * (5 if s.seen.points.gridded else scattered) for s in problem.data)
+
+
 def step_cost(problem: Problem, bases: Bases) -> float:
     """The seconds that a step takes on two ordinary cores. A fit corrects it by its own measured speed."""
     streams = sum(math.prod(map(len, g.nodes)) * len(requests_in(g.terms)) for g in collocations(problem, bases))
-    blocks = [split.seen for split in problem.data]
-    data = sum(b.values.size * (5 if b.points.gridded else 40 * (len(b.points.columns) - 1) ** 2 + 40) for b in blocks)
-    return 1e-9 * (3.5 * streams + 45 * _variables(problem, bases) + data)
+    return 1e-9 * (3.5 * streams + 45 * _variables(problem, bases)) + data_cost(problem)
 
 
 def memory_needed(problem: Problem, bases: Bases) -> float:

@@ -9,13 +9,18 @@ from jax.lax import stop_gradient
 
 from benard.equations.record import Array
 from benard.models.basis import Basis
+from benard.models.spline import Spline
 from benard.models.tensor import along, transform
+from benard.problem.problem import Problem
 from benard.training.loss import Loss
 from benard.training.precondition import Load
-from benard.training.spline_loss import Modes, Piece
+from benard.training.spline_loss import Bases, Modes, Piece
 
 ORDER = 3
 """Roughness is the mean square of this derivative, with lengths in cells over pi."""
+
+PHYSICS_SHARE = 0.02
+DATA_SHARE = 0.005
 
 
 def _shares(basis: Basis) -> np.ndarray:
@@ -38,6 +43,28 @@ def roughness(bases: Sequence[Basis], core: np.ndarray) -> list[np.ndarray]:
         rough = np.moveaxis(along(core, inner.astype(np.float32), axis), axis, 0).reshape(basis.size, -1)
         found.append(np.abs(np.sum(outer @ (rough @ rough.T) * outer, 1)).reshape(basis.cells, -1).sum(1))
     return found
+
+
+def fitted_strengths(
+    problem: Problem, model: Spline, bases: Bases, errors: Mapping[str, float] | None
+) -> dict[str, Any]:
+    """The prior's strength per field and axis in new bases, from a model and its checked errors, if it has any.
+
+    The model's own roughness is given a fixed share of what it misses. So the prior fades as a fit becomes exact,
+    and grows with noise.
+    """
+    if errors is None:
+        return {f"smoothness_{name}": np.full(len(new), 1e-3) for name, new in bases.items()}
+    physics = sum(problem.weights[term.name] * errors[term.name] for term in problem.terms if not term.face)
+    strengths = {}
+    for name, new in bases.items():
+        old = model.bases[name]
+        rough = np.array([cells.sum() for cells in roughness(old, model.cores[name])])
+        # Smaller cells lower the roughness by the sixth power; the detail that they let in gives half of that back.
+        rough *= [(before.cells / after.cells) ** ORDER for before, after in zip(old, new)]
+        share = PHYSICS_SHARE * physics + DATA_SHARE * errors.get(f"data_{name}", 0.0)
+        strengths[f"smoothness_{name}"] = np.clip(share / (rough + 1e-12), 1e-6, 10.0)
+    return strengths
 
 
 def prior_piece(name: str, bases: Sequence[Basis]) -> Piece:
