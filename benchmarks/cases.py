@@ -75,7 +75,7 @@ def measure(options: argparse.Namespace, name: str, seed: int, work: Path) -> No
         errors=errors(run),
         verdict=summary["verdict"],
         estimates=summary["estimated_error_pct"],
-        curve=[(seconds, errors(model)["velocity"]) for seconds, model in list(saved.values())[:-1:2]],
+        curve=[(seconds, errors(model)["velocity"]) for seconds, model in list(saved.values())[1:-1]],
     )
     if options.keep:
         shutil.copytree(run, options.keep / f"{name}-{options.model}-{options.time}-{seed}", dirs_exist_ok=True)

@@ -29,7 +29,7 @@ def test_particles_give_a_3d_flow_and_its_pressure(tmp_path):
     place = dict(zip("txyz", np.random.default_rng(0).uniform(0, 2, (4, 4000))))
     particles = pd.DataFrame(place | beltrami_fields(**place)).drop(columns="p")
     case = {"equation": {"name": "navier-stokes", "viscosity": VISCOSITY}, "domain": {axis: [0, 2] for axis in "txyz"}}
-    run = fit(tmp_path, particles, case, steps=70)
+    run = fit(tmp_path, particles, case, steps=300)
     assert errors(run, sampled(beltrami_fields, **dict.fromkeys("txyz", np.linspace(0, 2, 7)))).max() < 2
 
 

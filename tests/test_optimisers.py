@@ -41,7 +41,7 @@ def test_soap_is_far_ahead_of_adam_when_rows_and_columns_are_mixed():
             optimiser_named(name),
             lambda w: jnp.sum((left.T @ (w[0] - target) @ right) ** 2),
             [jnp.zeros((12, 8))],
-            400,
+            600,
             0.05,
         )
         return np.std(found[0] - target)

@@ -47,10 +47,12 @@ def judge(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str, Any], x
         "levels": _refinement(problem, main, inner),
         "starts": _second_start(problem, fit.history, best),
     }
-    maps = {name: np.sqrt(sum(found[name] ** 2 for found in evidence.values() if found)) for name in best.fields}
+    maps = {name: np.max([abs(found[name]) for found in evidence.values() if found], 0) for name in best.fields}
     # With no coarser level to compare with, the residuals are the only sign of too few unknowns.
-    floor = (0.7 if evidence["levels"] else 2.0) * max(residuals.values())
-    errors = {name: max(rms(maps[name]), floor, 0.6 * held_out.get(name, 0.0)) for name in maps}
+    floor = (0.7 if evidence["levels"] else 1.5) * max(residuals.values())
+    # The kinds of movement are views of one error, so the largest counts and not their sum.
+    moved = {name: max(rms(found[name]) for found in evidence.values() if found) for name in maps}
+    errors = {name: max(moved[name], floor, 0.6 * held_out.get(name, 0.0)) for name in maps}
 
     doubts = list(_doubts(problem, fit, best, errors, evidence, residuals | walls, held_out))
     worst = max(errors, key=errors.__getitem__)
@@ -93,8 +95,11 @@ def _drift(problem: Problem, main: list[Check]) -> Maps:
     began = max((check.step for check in main if check.stage != main[-1].stage), default=0)
     earlier = [check for check in main if 2 * check.step <= began + main[-1].step]
     moved = change(problem, earlier[-1].fields, main[-1].fields)
-    # Measured from the stage's own start, the movement is the refinement's, which counts by itself.
-    return _scaled(moved, dict.fromkeys(moved, 1.5 if earlier[-1].stage in (main[-1].stage, "start") else 0.5))
+    if earlier[-1].stage not in (main[-1].stage, "start"):
+        factor = 0.5  # Measured from the stage's own start, most of it is the refinement's, which counts by itself.
+    else:
+        factor = 1.5 if main[-1].stage.startswith("level") else 1.0  # An MLP's earlier state has its rate's noise too.
+    return _scaled(moved, dict.fromkeys(moved, factor))
 
 
 def _refinement(problem: Problem, main: list[Check], equations: list[str]) -> Maps:
@@ -103,7 +108,7 @@ def _refinement(problem: Problem, main: list[Check], equations: list[str]) -> Ma
     if not coarser:
         return {}
     before, after = (sum(check.checked[name] for name in equations) for check in (coarser[-1], main[-1]))
-    ratio = float(np.clip((after / (before + 1e-30)) ** 0.5, 0.4, 0.8))
+    ratio = float(np.clip((after / (before + 1e-30)) ** 0.5, 0.35, 0.8))
     moved = change(problem, coarser[-1].fields, main[-1].fields)
     return _scaled(moved, dict.fromkeys(moved, ratio / (1 - ratio**2) ** 0.5))
 

@@ -19,6 +19,9 @@ from benard.training.loss import Loss
 LONGEST = 1.8
 """The longest multiple of a trial step that is taken. Below two, the errors of the interpolation die out."""
 
+SHORTEST = 3e-4
+"""The shortest trial, against the parameters' size. Across less, the gradient's change is lost in single precision."""
+
 
 class Pair(NamedTuple):
     step: Any
@@ -73,11 +76,12 @@ class LBFGS:
         newest = Pair(step, change, jnp.where(useful, 1 / curvature, 0.0))
         cautious = jnp.minimum(0.1, 0.1 * value / (turn + 1e-30))
         direction = self._direction(gradient, newest, state.older, jnp.where(useful, curvature / turn, cautious))
+        reach = jnp.maximum(1.0, SHORTEST * jnp.sqrt(dot(params, params) / (dot(direction, direction) + 1e-30)))
         older = jax.tree.map(lambda new, old: jnp.concatenate([new[None], old])[:-1], newest, state.older)
         # After a failed trial, a shorter one follows. Once even that is lost in rounding, start again from here.
         stuck = ~moved & ~(-slope > 1e-7 * state.value)
         shorter = jnp.where(stuck, 0.0, 0.25)
-        direction = jax.tree.map(lambda new, old: jnp.where(moved, new, shorter * old), direction, step)
+        direction = jax.tree.map(lambda new, old: jnp.where(moved, reach * new, shorter * old), direction, step)
         value = jnp.where(moved, value, jnp.where(stuck, jnp.inf, state.value))
         return State(params, value, gradient, direction, older), terms
 

@@ -53,13 +53,13 @@ class MLPMethod:
         self.problem, self.budget, self.seed = problem, budget, seed
         self.settings = problem.case.training
         axes = len(problem.frame.axes)
-        self.width = self.settings.width or (128 if axes > 3 else 96 if axes == 3 else 48)
+        self.width = self.settings.width or (144 if axes > 3 else 96 if axes == 3 else 48)
         self.batch = self.settings.batch or (512 if axes > 2 else 256)
         self.faces = surveyor.groups
         # A network's residuals are smoother than a spline's, so they deserve more weight; a stiff one slows it down.
         self.weights = problem.weights
         for term in self.faces[None]:
-            self.weights[term.name] *= 6 / math.sqrt(term.weight / PHYSICS)
+            self.weights[term.name] *= 5.5 / (term.weight / PHYSICS) ** (2 / 3)
         self.notes: dict[str, Any] = {"stage": -1, "began": 0, "anneal": None}
         self.state: Any = None
         self.steppers = {
@@ -70,7 +70,7 @@ class MLPMethod:
     def start(self) -> MLP:
         rng = np.random.default_rng([self.seed, 2])
         frequencies = (
-            self.problem.wavenumbers / 2
+            0.55 * self.problem.wavenumbers
             if self.settings.activation == "sine"
             else np.ones(len(self.problem.wavenumbers))
         )
