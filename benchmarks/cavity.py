@@ -1,7 +1,8 @@
 """How much of a run's pressure error on the cavity is the reference's own.
 
 The steady flow is unchanged by a half turn, so its pressure is even about the centre. A staggered solver that takes
-the buoyancy from one cell, and not from the face between two, adds the force (dz/2) dT/dz, whose gradient part is pressure.
+the buoyancy from one cell, and not from the face between two, adds the force (dz/2) dT/dz. Its gradient part
+becomes pressure.
 """
 
 import argparse

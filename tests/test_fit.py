@@ -1,5 +1,6 @@
 """Fits against exact solutions, and the verdicts on them."""
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
@@ -80,7 +81,8 @@ def test_a_users_equation_adds_a_field_to_the_flow(tmp_path):
 
 def test_a_few_steps_are_not_trusted(tmp_path):
     flow, case = kovasznay()
-    summary = fit(tmp_path, flow, case, steps=5).summary
+    with jax.enable_x64(True):  # A caller's own setting must not matter.
+        summary = fit(tmp_path, flow, case, steps=5).summary
     assert summary["verdict"] == "doubtful"
     assert "only 5 steps" in summary["reasons"][0]
 

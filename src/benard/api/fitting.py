@@ -6,6 +6,8 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+import jax
+
 from benard.api import run as names
 from benard.api.inputs import listed, resolved
 from benard.api.progress import deferred_interrupt, progress_bar
@@ -29,6 +31,7 @@ CLOSING_SECONDS = 1.5
 """Kept back from the time budget, to judge and save the fit."""
 
 
+@jax.enable_x64(False)  # Training is in single precision, whatever the caller's program has set.
 def fit(
     data: files.Source | Sequence[files.Source] | None = None,
     case: str | Path | Mapping[str, Any] | None = None,
