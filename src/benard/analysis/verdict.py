@@ -1,7 +1,9 @@
 """Whether to trust a fit, judged without any reference."""
 
+import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -43,13 +45,13 @@ def judge(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str, Any], x
     }
     walls = {term.name: survey.errors[term.name] ** 0.5 for term in problem.terms if term.face}
     evidence = {
-        "steps": _drift(problem, main),
+        "steps": _drift(problem, fit.history[: fit.best_index + 1]),
         "levels": _refinement(problem, main, inner),
         "starts": _second_start(problem, fit.history, best),
     }
     maps = {name: np.max([abs(found[name]) for found in evidence.values() if found], 0) for name in best.fields}
     # With no coarser level to compare with, the residuals are the only sign of too few unknowns.
-    floor = (0.7 if evidence["levels"] else 1.5) * max(residuals.values())
+    floor = (0.7 if evidence["levels"] else _amplification(problem, main)) * max(residuals.values())
     # The kinds of movement are views of one error, so the largest counts and not their sum.
     moved = {name: max(rms(found[name]) for found in evidence.values() if found) for name in maps}
     errors = {name: max(moved[name], floor, 0.6 * held_out.get(name, 0.0)) for name in maps}
@@ -90,16 +92,37 @@ def _scaled(maps: Maps, factors: dict[str, float]) -> Maps:
     return {name: factors[name] * values for name, values in maps.items()}
 
 
-def _drift(problem: Problem, main: list[Check]) -> Maps:
+def _drift(problem: Problem, history: list[Check]) -> Maps:
     """The movement still to come, from that over the later half of the last stage."""
-    began = max((check.step for check in main if check.stage != main[-1].stage), default=0)
-    earlier = [check for check in main if 2 * check.step <= began + main[-1].step]
-    moved = change(problem, earlier[-1].fields, main[-1].fields)
-    if earlier[-1].stage not in (main[-1].stage, "start"):
-        factor = 0.5  # Measured from the stage's own start, most of it is the refinement's, which counts by itself.
-    else:
-        factor = 1.5 if main[-1].stage.startswith("level") else 1.0  # An MLP's earlier state has its rate's noise too.
-    return _scaled(moved, dict.fromkeys(moved, factor))
+    main, aside = [history[0]], 0
+    for before, check in itertools.pairwise(history):
+        if check.stage == SECOND_START:
+            aside += check.step - before.step
+        else:
+            main.append(replace(check, step=check.step - aside))
+    last = main[-1]
+    first = next((check for check in reversed(main) if check.stage != last.stage), last)
+    between = [check for check in main if first.step < check.step < last.step]
+    if not between:  # One round shows no trend, so it is taken as a small part of the way.
+        moved = change(problem, first.fields, last.fields)
+        return _scaled(moved, dict.fromkeys(moved, max(1.5, last.step / max(last.step - first.step, 1) / 2)))
+    middle = min(between, key=lambda check: abs(2 * check.step - first.step - last.step))
+    early, late = change(problem, first.fields, middle.fields), change(problem, middle.fields, last.fields)
+    factors = {}
+    # An MLP's earlier state also holds the noise of its rate, which is no drift.
+    least = 1.5 if last.stage.startswith("level") else 0.85
+    for name in late:
+        slowing = rms(late[name]) / (rms(early[name]) + 1e-12) * (middle.step - first.step) / (last.step - middle.step)
+        # A geometric series. A field that is not slowing down is taken to go on for half as many steps again.
+        series = slowing / (1 - slowing) if slowing < 1 else math.inf
+        factors[name] = max(least, min(2 * series, 0.5 * last.step / (last.step - middle.step)))
+    return _scaled(late, factors)
+
+
+def _amplification(problem: Problem, main: list[Check]) -> float:
+    """The ratio of error to residual on a lone level. Fields that were slow to settle are weakly held by the data."""
+    far = (c.step for c in main if max(map(rms, change(problem, c.fields, main[-1].fields).values())) > 0.1)
+    return max(1.5, max(far, default=0) / 80) if main[-1].stage.startswith("level") else 1.5
 
 
 def _refinement(problem: Problem, main: list[Check], equations: list[str]) -> Maps:

@@ -18,6 +18,7 @@ HEAD = 200
 """The header must stand within this many lines."""
 
 LONGEST_LINE = 100_000
+DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
 
 
 def read(path: Path) -> xr.Dataset:
@@ -26,15 +27,8 @@ def read(path: Path) -> xr.Dataset:
             head = list(itertools.islice(iter(lambda: file.readline(LONGEST_LINE), ""), HEAD))
         line, separator, header = _header(head, path)
         names = [name or f"column {i + 1}" for i, name in enumerate(canonical(header, str(path)))]
-        decimal = (
-            ","
-            if any(
-                re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", c.strip())
-                for _, row in _rows(head, separator, line)
-                for c in row
-            )
-            else "."
-        )
+        cells = (cell.strip() for _, row in _rows(head, separator, line) for cell in row)
+        decimal = "," if any(map(DECIMAL_COMMA.fullmatch, cells)) else "."
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             warnings.simplefilter("error", pd.errors.ParserWarning)
@@ -50,7 +44,7 @@ def read(path: Path) -> xr.Dataset:
             )
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
-    except (pd.errors.ParserError, pd.errors.ParserWarning, csv.Error) as error:
+    except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
         _check_lines(path, separator, line, names, decimal)
         raise InputError(f"{path} is not a regular table: {error}") from error
     table = table.dropna(how="all")
@@ -70,7 +64,7 @@ def _rows(lines: Iterable[str], separator: str, skip: int = 0) -> Iterator[tuple
     """The cells of each line after the first `skip`, with its number."""
     for number, line in enumerate(itertools.islice(lines, skip, None), skip + 1):
         text = " ".join(line.split()) if separator == " " else line
-        yield number, next(csv.reader([text], delimiter=separator, skipinitialspace=True), [])
+        yield number, next(csv.reader([text[:LONGEST_LINE]], delimiter=separator, skipinitialspace=True), [])
 
 
 def _header(head: list[str], path: Path) -> tuple[int, str, list[str]]:
@@ -89,7 +83,7 @@ def _check_lines(path: Path, separator: str, skip: int, names: list[str], decima
     """Name the first malformed line. pandas is fast, but reads a short row as unknown values and knows no lines."""
     number = re.compile(rf"([-+]?(\d+[{decimal}]?\d*|[{decimal}]\d+)(e[-+]?\d+)?|[-+]?nan|n/?a|null|none|#n/a|)", re.I)
     known = [i for i, name in enumerate(names) if is_known(name)]
-    with path.open(encoding="utf-8-sig") as file:
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
         for line, row in _rows(file, separator, skip):
             if not "".join(row).strip():
                 continue

@@ -129,12 +129,12 @@ def _flow(table: EquationTable, space: tuple[str, ...]) -> Flow | None:
 def _check_terms(terms: list[Term], sources: Sequence[xr.Dataset], fields: list[str], axes: tuple[str, ...]) -> None:
     if not terms:
         raise InputError("The equation 'custom' needs equations of your own. Pass them to benard.fit as `equations`.")
-    names = [term.name for term in terms]
+    names = [term.name for term in terms] + ["smoothness", *(f"data_{name}" for name in fields)]
     for term in terms:
         if not term.requests:
             raise InputError(f"The equation {term.name} reads no field, so it constrains nothing. Remove it.")
         if names.count(term.name) > 1:
-            raise InputError(f"Two equations are named {term.name}. Rename one.")
+            raise InputError(f"Two terms are named {term.name}. Rename your equation.")
     for data in sources:
         for axis in ("t", *SPACE):
             if axis in data.variables and axis not in axes and np.unique(data[axis]).size > 1:
