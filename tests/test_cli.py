@@ -88,6 +88,8 @@ def test_bad_input_exits_2_and_leaves_the_run_alone(vortex_run, tmp_path, monkey
 
 
 def test_the_demo_recovers_the_plume(tmp_path):
-    run, scores = benard.demo(tmp_path, steps=100, progress=False)
-    assert scores["r2"].min() > 0.97
+    run, scores = benard.demo(tmp_path, steps=160, progress=False)
+    assert scores["r2"].drop("p_dynamic").min() > 0.97
+    assert scores["rmse"]["p_dynamic"] == pytest.approx(scores["rmse"]["p"])
+    assert 0.8 < scores["r2"]["p_dynamic"] < scores["r2"]["p"]
     assert "Against the reference" in (run.path / "report.html").read_text("utf-8")

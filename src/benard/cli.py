@@ -55,7 +55,7 @@ def _print_scores(scores: Any) -> None:
 @app.command()
 def demo(
     out: Annotated[Path, Option("--out", "-o", help="The folder for the run.")] = Path("demo-run"),
-    seconds: Annotated[float, Option("--time", help="Seconds for the fit.")] = 50.0,
+    seconds: Annotated[float, Option("--time", help="Seconds for the fit.")] = 65.0,
     overwrite: Overwrite = False,
 ) -> None:
     """Recover a 3D plume's velocity and pressure from packaged temperatures, and write a report."""

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+DYNAMIC = "p_dynamic"
 METRICS = ("rmse", "mae", "mean_error_pct", "std_error_pct", "correlation", "r2", "rel_l2_pct", "rel_l2_centred_pct")
 
 
@@ -13,6 +14,13 @@ def without_gauge(pressure: np.ndarray, times: np.ndarray) -> np.ndarray:
     known = ~np.isnan(pressure)
     counts = np.bincount(frame[known], minlength=frame.max() + 1)
     return pressure - (np.bincount(frame[known], pressure[known], len(counts)) / np.maximum(counts, 1))[frame]
+
+
+def hydrostatic(pressure: xr.DataArray, up: str) -> xr.DataArray:
+    """The straight line in height that fits a pressure best. It is often ten times larger than the rest."""
+    height = pressure[up].broadcast_like(pressure).where(pressure.notnull())
+    height = height - height.mean()
+    return height * float((height * pressure).mean()) / (float((height**2).mean()) or 1.0)
 
 
 def measures(guess: np.ndarray, truth: np.ndarray) -> dict[str, float]:
@@ -38,6 +46,6 @@ def measures(guess: np.ndarray, truth: np.ndarray) -> dict[str, float]:
 
 
 def table(guess: xr.Dataset, truth: xr.Dataset) -> pd.DataFrame:
-    """One row per field, and their average."""
+    """One row per field, and their average, in which pressure counts once."""
     rows = pd.DataFrame({name: measures(guess[name].values, truth[name].values) for name in truth.data_vars}).T
-    return pd.concat([rows, rows.mean().to_frame("average").T]).rename_axis("field")
+    return pd.concat([rows, rows.drop(DYNAMIC, errors="ignore").mean().to_frame("average").T]).rename_axis("field")

@@ -92,6 +92,18 @@ def _scaled(maps: Maps, factors: dict[str, float]) -> Maps:
     return {name: factors[name] * values for name, values in maps.items()}
 
 
+def _moved(problem: Problem, old: Check, new: Check) -> Maps:
+    """The change between two checks. The first and last snapshot, where pressure is weakest, get their due share."""
+    maps = change(problem, old.fields, new.fields)
+    if problem.frame.names[0] != "t":
+        return maps
+    shifted = {name: values.copy() for name, values in new.fields.items()}
+    for name, values in shifted.items():
+        values[[0, -1]] += old.ends[name] - new.ends[name]
+    ends = change(problem, shifted, new.fields)
+    return {name: np.hypot(maps[name], ends[name] * (len(ends[name]) / problem.snapshots) ** 0.5) for name in maps}
+
+
 def _drift(problem: Problem, history: list[Check]) -> Maps:
     """The movement still to come, from that over the later half of the last stage."""
     main, aside = [history[0]], 0
@@ -104,10 +116,10 @@ def _drift(problem: Problem, history: list[Check]) -> Maps:
     first = next((check for check in reversed(main) if check.stage != last.stage), last)
     between = [check for check in main if first.step < check.step < last.step]
     if not between:  # One round shows no trend, so it is taken as a small part of the way.
-        moved = change(problem, first.fields, last.fields)
+        moved = _moved(problem, first, last)
         return _scaled(moved, dict.fromkeys(moved, max(1.5, last.step / max(last.step - first.step, 1) / 2)))
     middle = min(between, key=lambda check: abs(2 * check.step - first.step - last.step))
-    early, late = change(problem, first.fields, middle.fields), change(problem, middle.fields, last.fields)
+    early, late = _moved(problem, first, middle), _moved(problem, middle, last)
     factors = {}
     # An MLP's earlier state also holds the noise of its rate, which is no drift.
     least = 1.5 if last.stage.startswith("level") else 0.85
@@ -121,7 +133,7 @@ def _drift(problem: Problem, history: list[Check]) -> Maps:
 
 def _amplification(problem: Problem, main: list[Check]) -> float:
     """The ratio of error to residual on a lone level. Fields that were slow to settle are weakly held by the data."""
-    far = (c.step for c in main if max(map(rms, change(problem, c.fields, main[-1].fields).values())) > 0.1)
+    far = (c.step for c in main if max(map(rms, _moved(problem, c, main[-1]).values())) > 0.1)
     return max(1.5, max(far, default=0) / 80) if main[-1].stage.startswith("level") else 1.5
 
 
@@ -132,7 +144,7 @@ def _refinement(problem: Problem, main: list[Check], equations: list[str]) -> Ma
         return {}
     before, after = (sum(check.checked[name] for name in equations) for check in (coarser[-1], main[-1]))
     ratio = float(np.clip((after / (before + 1e-30)) ** 0.5, 0.35, 0.8))
-    moved = change(problem, coarser[-1].fields, main[-1].fields)
+    moved = _moved(problem, coarser[-1], main[-1])
     return _scaled(moved, dict.fromkeys(moved, ratio / (1 - ratio**2) ** 0.5))
 
 
@@ -142,7 +154,7 @@ def _second_start(problem: Problem, history: list[Check], best: Check) -> Maps:
     if len(places) < 2:
         return {}
     first, last = history[places[0] - 1], history[places[-1]]
-    midway, end = (change(problem, history[i].fields, first.fields) for i in places)
+    midway, end = (_moved(problem, history[i], first) for i in places)
     doublings = max(math.log2(max(best.step, 1) / (last.step - first.step)), 0)
     return _scaled(
         end, {name: float(np.clip(rms(end[name]) / (rms(midway[name]) + 1e-12), 0.3, 1)) ** doublings for name in end}

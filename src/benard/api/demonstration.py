@@ -17,7 +17,7 @@ from benard.formats import files
 def demo(
     out: str | Path = "demo-run",
     *,
-    time: float = 50.0,
+    time: float = 65.0,
     steps: int | None = None,
     overwrite: bool = False,
     progress: bool = True,

@@ -54,8 +54,9 @@ def predict(
     for name in names:
         if name not in known:
             raise InputError(f"The model has no '{name}'. {suggestion(name, known)}")
-    lines = isinstance(like, Mapping) and not isinstance(like, xr.Dataset)
-    query = files.read(xr.Dataset(coords=like) if lines else like)
+    if isinstance(like, Mapping) and not isinstance(like, xr.Dataset):
+        like = xr.Dataset(coords=like)
+    query = files.read(like)
     result = evaluated(fitted, query, {name: known[name] for name in names}, extrapolate)
     if out is not None:
         files.write(result, Path(out))

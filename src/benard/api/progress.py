@@ -23,7 +23,8 @@ def progress_bar(fit: Fit, budget: Budget, shown: bool) -> Iterator[Callable[[st
         task = bar.add_task("compiling", total=1 if budget.timed or budget.steps else None)
 
         def update(stage: str) -> None:
-            text = f"{stage}, step {budget.step}, misfit {fit.history[fit.best_index].merit ** 0.5:.2%}"
+            misfit = f", misfit {fit.history[fit.best_index].merit ** 0.5:.2%}" if fit.best_index else ""
+            text = f"{stage}, step {budget.step}{misfit}"
             bar.update(task, description=text, completed=budget.progress)
             if stage not in stages and not console.is_terminal:
                 console.print(text, highlight=False)

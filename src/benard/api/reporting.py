@@ -6,6 +6,7 @@ import numpy as np
 import tomli_w
 import xarray as xr
 
+from benard.analysis.metrics import DYNAMIC, hydrostatic
 from benard.api.predicting import evaluated, quantities
 from benard.api.run import REPORT, Run, opened
 from benard.api.scoring import compared
@@ -27,9 +28,10 @@ def report(run: Run | str | Path, truth: files.Source | None = None) -> Path:
 def _plane(run: Run) -> xr.Dataset:
     """The fields on an upright slice through the middle of the box."""
     frame = run.fitted.frame
-    up = run.fitted.case["equation"].get("up", frame.names[-1])
+    up = run.fitted.up or frame.names[-1]
     others = sorted((name for name in frame.names if name != up), key=lambda name: name == "t")
     shown = [*others[:1], up]
     lines = {axis.name: axis.from_unit(np.linspace(-1, 1, 161) if axis.name in shown else 0.0) for axis in frame.axes}
     wanted = {name: quantities(frame)[name] for name in frame.fields}
-    return evaluated(run.fitted, xr.Dataset(coords=lines), wanted, False).transpose(*shown)
+    plane = evaluated(run.fitted, xr.Dataset(coords=lines), wanted, False).transpose(*shown)
+    return plane.assign(p=plane["p"] - hydrostatic(plane["p"], up)).rename(p=DYNAMIC) if run.fitted.up else plane

@@ -37,4 +37,8 @@ def compared(run: Run, truth: files.Source, extrapolate: bool = False) -> tuple[
         for side in (guess, reference):
             pressure = np.where(np.isnan(known["p"]), np.nan, side["p"].values.reshape(points.shape))
             side["p"] = side["p"].copy(data=metrics.without_gauge(pressure, times).reshape(side["p"].shape))
+        if run.fitted.up:
+            line = metrics.hydrostatic(reference["p"], run.fitted.up)
+            for side in (guess, reference):
+                side[metrics.DYNAMIC] = side["p"] - line
     return guess, reference

@@ -33,6 +33,11 @@ class Fitted:
     def frame(self) -> Frame:
         return self.model.frame
 
+    @property
+    def up(self) -> str | None:
+        """The axis along which pressure has a hydrostatic slope, if it has one."""
+        return next(iter(self.frame.scales["p"].slope), None) if "p" in self.frame.scales else None
+
     @cached_property
     def _gauge(self) -> tuple[Basis, np.ndarray]:
         return self.model.space_mean("p")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import jax
 import numpy as np
@@ -58,6 +59,12 @@ class Problem:
     def anchored(self) -> set[str]:
         """The fields whose value is given somewhere, by data or by a wall."""
         return {*self.observed, *(wall.field for wall in self.walls if not wall.flux)}
+
+    @cached_property
+    def snapshots(self) -> int:
+        """The number of distinct values on the first axis: at least 2, and at most 200."""
+        times = np.unique(np.concatenate([split.seen.points.columns[0] for split in self.data]))
+        return int(np.clip(len(times), 2, 200))
 
     def count(self, field: str) -> int:
         return sum(block.count for block in self.blocks(field))

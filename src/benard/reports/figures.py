@@ -11,6 +11,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
+from benard.training.method import SECOND_START
+
 COLUMNS = 5
 SCATTER_POINTS = 500_000
 
@@ -35,7 +37,7 @@ def _plain(text: object) -> str:
 
 def losses(history: pd.DataFrame) -> Figure:
     figure, panels = _panels(2, height=3.8)
-    history = history[history["stage"] != "second start"]
+    history = history[~history["stage"].isin(["start", SECOND_START])] if len(history) > 1 else history
     names = list(dict.fromkeys(name.split("_", 1)[1] for name in history if name.startswith(("checked_", "trained_"))))
     for panel, kind, title in zip(panels, ("trained", "checked"), ("On the training points", "On unseen points")):
         for i, name in enumerate(names):
@@ -58,6 +60,7 @@ def maps(rows: Sequence[dict[str, xr.DataArray]], signed: bool = True) -> Figure
     for panel, (title, array) in zip(panels, (item for row in rows for item in row.items())):
         panel.set_title(_plain(title), fontsize=10)
         panel.set_xlabel(str(array.dims[0]))
+        panel.locator_params(axis="x", nbins=3)
         if array.ndim == 1:
             panel.plot(array[array.dims[0]], array)
             continue
@@ -71,7 +74,7 @@ def maps(rows: Sequence[dict[str, xr.DataArray]], signed: bool = True) -> Figure
             vmax=top if centred else None,
         )
         panel.set_ylabel(str(array.dims[1]))
-        figure.colorbar(mesh, ax=panel, pad=0.02).ax.tick_params(labelsize=8)
+        figure.colorbar(mesh, ax=panel, pad=0.04).ax.tick_params(labelsize=8)
     return figure
 
 

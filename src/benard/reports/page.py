@@ -50,7 +50,8 @@ def _own(history: pd.DataFrame, diagnostics: xr.Dataset, plane: xr.Dataset) -> I
 
     shown = next(iter(plane.values())).dims
     views = [shown, ("t", shown[-1])] if "t" in diagnostics.dims and "t" not in shown else [shown]
-    yield "Fields", _place(plane), figures.maps([{str(name): array for name, array in plane.items()}])
+    note = " The dynamic pressure is p without its hydrostatic slope." * (metrics.DYNAMIC in plane)
+    yield "Fields", _place(plane) + note, figures.maps([{str(name): array for name, array in plane.items()}])
     yield (
         "Where the data say little",
         "How far each field still moves between steps, levels and starts, in % of its spread: "
@@ -70,6 +71,7 @@ def _own(history: pd.DataFrame, diagnostics: xr.Dataset, plane: xr.Dataset) -> I
 
 
 def _compared(guess: xr.Dataset, truth: xr.Dataset, plane: xr.Dataset) -> Iterator[Section]:
+    guess, truth = (side[[name for name in plane if name in side]] for side in (guess, truth))
     shown = next(iter(plane.values())).dims
     if set(plane.coords) <= set(truth.indexes):
         nearest = {

@@ -37,7 +37,7 @@ class Snapshot:
             "best_index": fit.best_index,
             "step": budget.step,
             "spent": budget.spent,
-            "history": [asdict(replace(check, fields={})) for check in fit.history],
+            "history": [asdict(replace(check, fields={}, ends={})) for check in fit.history],
         }
         groups = {
             "model": fit.model.arrays(),
@@ -45,6 +45,7 @@ class Snapshot:
             "best": {} if fit.best is fit.model else fit.best.arrays(),
         }
         groups |= {f"check {i}": check.fields for i, check in enumerate(fit.history)}
+        groups |= {f"ends {i}": check.ends for i, check in enumerate(fit.history)}
         self.arrays = {f"{group}:{name}": array for group, arrays in groups.items() for name, array in arrays.items()}
 
     def write(self, path: Path) -> None:
@@ -59,7 +60,10 @@ def restore(
 
     model = KINDS[header["kind"]].restore(problem.frame, group("model"))
     best = KINDS[header["kind"]].restore(problem.frame, group("best")) if group("best") else model
-    history = [Check(**check | {"fields": group(f"check {i}")}) for i, check in enumerate(header["history"])]
+    history = [
+        Check(**check | {"fields": group(f"check {i}"), "ends": group(f"ends {i}")})
+        for i, check in enumerate(header["history"])
+    ]
     method.recall(header["notes"], group("method"))
     budget.step, budget.spent = header["step"], header["spent"]
     return Fit(model, best, header["best_index"], history)

@@ -115,4 +115,4 @@ class Loop:
         terms = trained | survey.errors
         merit = sum(weight * terms.get(name, 1.0) for name, weight in self.surveyor.problem.weights.items())
         merit = merit if math.isfinite(merit) else math.inf
-        return Check(self.budget.step, self.clock(), stage, merit, trained, survey.errors, survey.fields)
+        return Check(self.budget.step, self.clock(), stage, merit, trained, survey.errors, survey.fields, survey.ends)

@@ -27,6 +27,7 @@ class Check:
     trained: dict[str, float]
     checked: dict[str, float]
     fields: dict[str, np.ndarray] = field(repr=False)
+    ends: dict[str, np.ndarray] = field(repr=False)
 
 
 class Descent(Protocol):

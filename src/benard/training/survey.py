@@ -20,6 +20,8 @@ class Survey:
 
     grids: dict[Face | None, Points]
     fields: dict[str, np.ndarray]
+    ends: dict[str, np.ndarray]
+    """The fields at both ends of the first axis."""
     residuals: dict[str, np.ndarray]
     slopes: dict[str, dict[Request, np.ndarray]]
     parts: dict[str, float]
@@ -73,9 +75,11 @@ class Surveyor:
             if model and splits:
                 misses = np.concatenate([model.at(name, s.seen.points, s.held) - s.held_values for s in splits])
                 errors[f"data_{name}"] = float(np.mean(np.square(misses, dtype=float)))
+        ends = Points((np.array([-1.0, 1.0]), *self.grid().columns[1:]), True)
         return Survey(
             {face: self.grid(face) for face in self.groups},
             {name: outputs[0][name, ()] for name, _ in values} if model else {},
+            {name: array for (name, _), array in model.evaluate(values, ends).items()} if model else {},
             {name: entry[0] for name, entry in found.items()},
             {name: entry[1] for name, entry in found.items()},
             {name: float(entry[2]) for name, entry in found.items()},
