@@ -30,8 +30,9 @@ def test_particles_give_a_3d_flow_and_its_pressure(tmp_path):
     place = dict(zip("txyz", np.random.default_rng(0).uniform(0, 2, (4, 4000))))
     particles = pd.DataFrame(place | beltrami_fields(**place)).drop(columns="p")
     case = {"equation": {"name": "navier-stokes", "viscosity": VISCOSITY}, "domain": {axis: [0, 2] for axis in "txyz"}}
-    run = fit(tmp_path, particles, case, steps=300)
-    assert errors(run, sampled(beltrami_fields, **dict.fromkeys("txyz", np.linspace(0, 2, 7)))).max() < 2
+    run = fit(tmp_path, particles, case, steps=110)
+    others = dict(zip("txyz", np.random.default_rng(1).uniform(0, 2, (4, 2000))))
+    assert errors(run, pd.DataFrame(others | beltrami_fields(**others))).max() < 2
 
 
 @pytest.mark.parametrize(("optimisers", "bound"), [(["soap"], 2), (["adam", "lbfgs"], 10)])
@@ -62,7 +63,7 @@ def test_derivatives_come_back_in_the_users_units_whatever_the_clock_says(tmp_pa
         data["t"] = data["t"] + origin
         case = {"equation": {"name": "custom", "dimensions": 1}}
         found.append(
-            benard.predict(fit(tmp_path, data, case, str(origin), steps=60, equations=[drift]), data, derivatives=True)
+            benard.predict(fit(tmp_path, data, case, str(origin), steps=120, equations=[drift]), data, derivatives=True)
         )
         np.testing.assert_allclose(found[-1]["dT_dx"], 3, rtol=2e-3)
         np.testing.assert_allclose(found[-1]["dT_dt"], 2, rtol=2e-3)

@@ -31,7 +31,9 @@ def test_a_grid_keeps_its_order_and_chunks_change_nothing(vortex_run, monkeypatc
     whole = benard.predict(vortex_run, like, derivatives=True)
     xr.testing.assert_allclose(whole[["u", "v", "p"]], like, atol=0.01)
     monkeypatch.setattr(predicting, "CHUNK", 150)
-    xr.testing.assert_allclose(benard.predict(vortex_run, like, derivatives=True), whole, atol=1e-4)
+    chunked = benard.predict(vortex_run, like, derivatives=True)
+    xr.testing.assert_allclose(chunked[["u", "v", "p"]], whole[["u", "v", "p"]], atol=1e-5)
+    xr.testing.assert_allclose(chunked, whole, atol=1e-3)  # A slope's rounding grows as the cells shrink.
     point = benard.predict(vortex_run, {name: float(like[name][3]) for name in "txy"}, fields=["p"])
     assert float(point["p"]) == pytest.approx(float(whole["p"][3, 3, 3]), abs=1e-5)
 
@@ -56,11 +58,12 @@ def test_the_metrics_of_a_small_example():
 
 
 def test_the_score_ignores_the_pressure_gauge_and_the_layout(vortex_run):
-    shifted = vortex().assign(p=lambda flow: flow.p + 100 + np.sin(flow.t))
+    flow = 1.1 * vortex()  # Errors that stand well above rounding.
+    shifted = flow.assign(p=lambda flow: flow.p + 100 + np.sin(flow.t))
     for truth in (shifted, shifted.to_dataframe().sample(frac=1, random_state=0)):
         columns = ["rmse", "mae", "r2", "rel_l2_pct"]
         pd.testing.assert_frame_equal(
-            benard.score(vortex_run, truth)[columns], benard.score(vortex_run, vortex())[columns], rtol=0.02
+            benard.score(vortex_run, truth)[columns], benard.score(vortex_run, flow)[columns], rtol=1e-4
         )
 
 
