@@ -22,7 +22,7 @@ from benard.problem.layout import locate
 
 Quantity = Callable[[Fields], Array]
 
-CHUNK = 1_000_000
+CHUNK = 400_000
 LARGEST = 2_000_000_000
 """The most values in one prediction."""
 
