@@ -185,7 +185,9 @@ def _doubts(
         if error > LIMIT and movement > LIMIT / 2:
             yield f"{name} may be {error:.0%} off: it {CAUSES[kind]}."
     worst = max(residuals, key=residuals.__getitem__)
-    if residuals[worst] > LIMIT or (max(errors.values()) > LIMIT and residuals[worst] > LIMIT / 2):
+    # The residuals set a floor under every estimate, so they are the cause when all are too large.
+    blamed = min(errors.values()) > LIMIT or (max(errors.values()) > LIMIT and residuals[worst] > LIMIT / 2)
+    if residuals[worst] > LIMIT or blamed:
         yield (
             f"{worst} is off by {residuals[worst]:.0%} of its size. Give the fit more time, "
             "or check the equation's numbers, scaling and walls against the data."
