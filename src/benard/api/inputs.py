@@ -8,9 +8,8 @@ import xarray as xr
 
 from benard.errors import InputError
 from benard.formats import files
-from benard.problem.case import Case, load_case
+from benard.problem.case import NEEDED_KEYS, Case, load_case
 
-FROM_ATTRIBUTES = {"boussinesq": ("Ra", "Pr", "scaling"), "navier-stokes": ("viscosity",), "custom": ()}
 PLAIN_UNITS = ("", "1", "-", "none", "dimensionless", "nondimensional", "non-dimensional")
 
 
@@ -21,7 +20,7 @@ def resolved(case: Any, sources: Sequence[xr.Dataset], flags: Mapping[str, Any])
     stated = {key: {_plain(data.attrs[key]) for data in sources if key in data.attrs} for key in ("Ra", "viscosity")}
     if case is None and table.Ra is None and (table.viscosity or (stated["viscosity"] and not stated["Ra"])):
         found = found.updated("equation", name="navier-stokes")
-    for key in FROM_ATTRIBUTES[found.equation.name]:
+    for key in NEEDED_KEYS[found.equation.name]:
         values = {_plain(data.attrs[key]) for data in sources if key in data.attrs}
         if getattr(table, key) is None and len(values) > 1:
             raise InputError(f"The data files disagree about {key}: {sorted(map(str, values))}. Pass --{key}.")

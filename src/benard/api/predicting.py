@@ -17,6 +17,7 @@ from benard.formats import files, table
 from benard.models.fitted import Fitted
 from benard.models.frame import Frame
 from benard.models.points import Points
+from benard.problem.case import FLOW_KEYS
 from benard.problem.domain import ROUNDING
 from benard.problem.layout import locate
 
@@ -101,7 +102,7 @@ def evaluated(fitted: Fitted, query: xr.Dataset, wanted: Mapping[str, Quantity],
     result = xr.Dataset(
         {name: (dims, array.reshape(shape)) for name, array in values.items()},
         {name: (query[name].dims, query[name].values, query[name].attrs) for name in labels},
-        {key: value for key, value in fitted.case["equation"].items() if key in ("Ra", "Pr", "scaling", "viscosity")},
+        {key: value for key, value in fitted.case["equation"].items() if key in FLOW_KEYS},
     )
     # The query's own order of dimensions: that of its fields, or else of its coordinates.
     order = next((a.dims for a in query.data_vars.values() if set(a.dims) == set(dims)), tuple(query.dims))

@@ -14,6 +14,8 @@ Number = Annotated[float, Field(allow_inf_nan=False, strict=True)]
 Positive = Annotated[Number, Field(gt=0)]
 Interval = tuple[Number, Number]
 FACES = tuple(f"{axis}_{side}" for axis in "xyz" for side in ("min", "max"))
+NEEDED_KEYS = {"boussinesq": ("Ra", "Pr", "scaling"), "navier-stokes": ("viscosity",), "custom": ()}
+FLOW_KEYS = tuple(key for keys in NEEDED_KEYS.values() for key in keys)
 LARGEST_FILE = 1_000_000
 
 

@@ -13,7 +13,7 @@ from benard.equations.flow import Flow
 from benard.equations.record import SPACE, VELOCITY, Request, requests_of
 from benard.errors import InputError, suggestion
 from benard.models.frame import Frame
-from benard.problem.case import Case, EquationTable
+from benard.problem.case import FLOW_KEYS, NEEDED_KEYS, Case, EquationTable
 from benard.problem.domain import axis_names, build_axes, in_unit_box
 from benard.problem.layout import locate
 from benard.problem.observations import Block, Split, blocks_of, hold_out
@@ -119,8 +119,8 @@ def _flow(table: EquationTable, space: tuple[str, ...]) -> Flow | None:
     up = table.up or space[-1]
     if up not in space:
         raise InputError(f"equation.up is {up}, but the axes are {', '.join(space)}. Choose one of them.")
-    needed = {"boussinesq": ("Ra", "Pr", "scaling"), "navier-stokes": ("viscosity",), "custom": ()}[table.name]
-    for key in ("Ra", "Pr", "scaling", "viscosity"):
+    needed = NEEDED_KEYS[table.name]
+    for key in FLOW_KEYS:
         if key in needed and getattr(table, key) is None:
             choice = " (thermal or freefall; it is never guessed)" if key == "scaling" else ""
             raise InputError(
