@@ -1,4 +1,4 @@
-"""Physics-informed reconstruction of buoyant flows from partial data."""
+"""Physics-informed reconstruction of buoyant flows from partial data, and solvers for boundary layers."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,20 +6,37 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from benard.api.demonstration import demo
     from benard.api.fitting import fit
+    from benard.api.multiscaling import multiscale
     from benard.api.predicting import predict
     from benard.api.reporting import report
+    from benard.api.reproducing import reproduce
     from benard.api.run import Run
     from benard.api.scoring import score
     from benard.equations.base import Equation, equation
     from benard.errors import FitError, InputError
 
-__all__ = ["Equation", "FitError", "InputError", "Run", "demo", "equation", "fit", "predict", "report", "score"]
+__all__ = [
+    "Equation",
+    "FitError",
+    "InputError",
+    "Run",
+    "demo",
+    "equation",
+    "fit",
+    "multiscale",
+    "predict",
+    "report",
+    "reproduce",
+    "score",
+]
 
 _HOMES = {
     "api.demonstration": ["demo"],
     "api.fitting": ["fit"],
+    "api.multiscaling": ["multiscale"],
     "api.predicting": ["predict"],
     "api.reporting": ["report"],
+    "api.reproducing": ["reproduce"],
     "api.run": ["Run"],
     "api.scoring": ["score"],
     "equations.base": ["Equation", "equation"],

@@ -16,7 +16,7 @@ from benard.errors import FitError, InputError
 STARTED = time.monotonic()
 
 app = typer.Typer(
-    help="Reconstruct all fields of a buoyant flow from partial data.",
+    help="Reconstruct all fields of a buoyant flow from partial data, and solve boundary-layer problems.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -25,7 +25,7 @@ app = typer.Typer(
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `fit` wrote.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a run that is already in the folder.")]
-Extrapolate = Annotated[bool, Option("--extrapolate", help="Allow points outside the fitted box.")]
+Extrapolate = Annotated[bool, Option("--extrapolate", help="Allow points outside the fitted box and ranges.")]
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def _print_verdict(run: Any) -> None:
     summary = run.summary
     print(f"Verdict: {summary['verdict']} ({summary['model']}, {summary['steps']} steps, {summary['seconds']:.0f} s)")
     print(
-        "Estimated errors: " + ", ".join(f"{name} {pct:.1f}%" for name, pct in summary["estimated_error_pct"].items())
+        "Estimated errors: " + ", ".join(f"{name} {pct:.3g}%" for name, pct in summary["estimated_error_pct"].items())
     )
     print("\n".join(f"- {reason}" for reason in summary["reasons"]))
 
@@ -86,7 +86,7 @@ def fit(
     dimensions: Annotated[int | None, Option(help="2 says that a flow given on one plane is 2D.")] = None,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
 ) -> None:
-    """Fit all fields to the data and the equations. With no --time or --steps, stop when that no longer helps."""
+    """Fit all fields to the equations and any data. With no --time or --steps, stop when that no longer helps."""
     with _exits():
         run = benard.fit(
             data, case, out=out, time=seconds, steps=steps, seed=seed, model=model, resume=resume, overwrite=overwrite,
@@ -104,13 +104,21 @@ def predict(
     fields: Annotated[str | None, Option(help="Results by name, such as u,T,dT_dz (default: all fields).")] = None,
     derivatives: Annotated[bool, Option("--derivatives", help="Add every first derivative.")] = False,
     vorticity: Annotated[bool, Option("--vorticity", help="Add the vorticity.")] = False,
+    flux: Annotated[bool, Option("--flux", help="Add -k grad u + a u, and on walls its outward part.")] = False,
     extrapolate: Extrapolate = False,
 ) -> None:
     """Evaluate a run at a file's coordinates, in that file's order."""
     with _exits():
         names = [name.strip() for name in fields.split(",")] if fields else None
         benard.predict(
-            run, like, out, fields=names, derivatives=derivatives, vorticity=vorticity, extrapolate=extrapolate
+            run,
+            like,
+            out,
+            fields=names,
+            derivatives=derivatives,
+            vorticity=vorticity,
+            flux=flux,
+            extrapolate=extrapolate,
         )
 
 
@@ -135,6 +143,41 @@ def report(
     """Write RUN/report.html, one self-contained file."""
     with _exits():
         print(benard.report(run, truth))
+
+
+@app.command()
+def multiscale(
+    case: Annotated[Path, Argument(help="A TOML file with the equation, domain, walls and cells.")],
+    out: Annotated[Path, Option("--out", "-o", help="The result: .nc, .csv, or a folder for solution.nc.")],
+    local: Annotated[str | None, Option(help="The cells' solver: auto (default), direct or learned.")] = None,
+    like: Annotated[Path | None, Option(help="A file whose coordinates are the points to give u at.")] = None,
+    samples: Annotated[int, Option(help="Without --like, the points along each side of a cell.")] = 4,
+    cache: Annotated[Path | None, Option(help="The learned solver's folder (default: the user's cache).")] = None,
+) -> None:
+    """Solve reaction, advection and diffusion in a medium of square cells, with MHM."""
+    with _exits():
+        found = benard.multiscale(case, out, local=local, like=like, samples=samples, cache=cache).attrs
+        print("{learned_cells:,} learned and {direct_cells:,} direct cells; {unknowns:,} unknowns".format(**found))
+        print(
+            "Seconds: {seconds_local:.3g} local, {seconds_global:.3g} global, {seconds_shapes:.3g} shapes".format(
+                **found
+            )
+        )
+        print("Flux imbalance {imbalance:.1e}; u jumps across faces by {jump:.1e} of its size".format(**found))
+
+
+@app.command()
+def reproduce(
+    name: Annotated[str, Argument(help="The paper: boundary-layers.")],
+    out: Annotated[Path | None, Option("--out", "-o", help="The folder for runs and report (default: NAME).")] = None,
+    seconds: Annotated[float, Option("--time", help="Seconds for each fit.")] = 20.0,
+    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
+) -> None:
+    """Run a paper's experiments with its own setup, beside our default. An interrupted study goes on where it was."""
+    with _exits():
+        table = benard.reproduce(name, out, time=seconds, progress=not quiet)
+        _print_scores(table)
+        print(f"Report: {table.attrs['report']}")
 
 
 def main() -> None:

@@ -56,3 +56,8 @@ def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
     if header["format"] > FORMAT:
         raise InputError(f"{path} has format {header['format']}, and this benard reads up to {FORMAT}. Upgrade benard.")
     return header, arrays
+
+
+def group(arrays: Mapping[str, np.ndarray], name: str) -> dict[str, np.ndarray]:
+    """The arrays that are stored as "name:key", by key."""
+    return {key.removeprefix(f"{name}:"): array for key, array in arrays.items() if key.startswith(f"{name}:")}

@@ -29,6 +29,7 @@ CAUSES = {
 }
 
 Maps = dict[str, np.ndarray]
+Shares = dict[str, float]
 
 
 def judge(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str, Any], xr.Dataset]:
@@ -63,18 +64,8 @@ def judge(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str, Any], x
         f"The equations balance to {max(residuals.values()):.1%} of their terms.",
         *([f"Held-out values are matched to {max(held_out.values()):.1%}."] if held_out else []),
     ]
-    summary = {
-        "verdict": "failed" if fit.broken else "doubtful" if doubts else "trusted",
-        "reasons": [f"The fit broke down: {fit.stop}. Check that term for a root, logarithm or quotient."]
-        if fit.broken
-        else doubts or praise,
-        "estimated_error_pct": _percent(errors),
-        "held_out_error_pct": _percent(held_out),
-        "residual_pct": _percent(residuals | walls),
-        "movement_pct": {
-            kind: _percent({n: rms(m) for n, m in found.items()}) for kind, found in evidence.items() if found
-        },
-    }
+    movement = {kind: percent({n: rms(m) for n, m in found.items()}) for kind, found in evidence.items() if found}
+    summary = summarised(fit, doubts, praise, errors, held_out, residuals | walls) | {"movement_pct": movement}
     arrays = {f"uncertainty_{name}": 100 * values for name, values in maps.items()}
     arrays |= {f"residual_{name}": 100 * survey.residuals[name] / size for name, size in sizes.items()}
     frame = problem.frame
@@ -84,7 +75,20 @@ def judge(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str, Any], x
     )
 
 
-def _percent(shares: dict[str, float]) -> dict[str, float | None]:
+def summarised(
+    fit: Fit, doubts: list[str], praise: list[str], errors: Shares, held_out: Shares, residuals: Shares
+) -> dict[str, Any]:
+    failure = [f"The fit broke down: {fit.stop}. Check that term for a root, logarithm or quotient."]
+    return {
+        "verdict": "failed" if fit.broken else "doubtful" if doubts else "trusted",
+        "reasons": failure if fit.broken else doubts or praise,
+        "estimated_error_pct": percent(errors),
+        "held_out_error_pct": percent(held_out),
+        "residual_pct": percent(residuals),
+    }
+
+
+def percent(shares: dict[str, float]) -> dict[str, float | None]:
     return {name: float(f"{100 * share:.3g}") if math.isfinite(share) else None for name, share in shares.items()}
 
 

@@ -21,6 +21,8 @@ from benard.storage import read_archive
 from benard.training import resolution
 from benard.training.budget import Budget
 from benard.training.checkpoint import fingerprint, restore
+from benard.training.collocation import GradedSurveyor
+from benard.training.layered_method import LayeredMethod
 from benard.training.loop import Fit, Loop
 from benard.training.method import Method
 from benard.training.mlp_method import MLPMethod
@@ -31,7 +33,7 @@ CLOSING_SECONDS = 1.5
 """Kept back from the time budget, to judge and save the fit."""
 
 
-@jax.enable_x64(False)  # Training is in single precision, whatever the caller's program has set.
+@jax.enable_x64(False)  # Each model has its own precision, whatever the caller's program has set.
 def fit(
     data: files.Source | Sequence[files.Source] | None = None,
     case: str | Path | Mapping[str, Any] | None = None,
@@ -48,7 +50,7 @@ def fit(
     started: float | None = None,
     **equation: Any,
 ) -> Run:
-    """Reconstruct all fields from partial data, and write the run to the folder `out`.
+    """Reconstruct all fields from partial data, or solve an equation, and write the run to the folder `out`.
 
     `case` is a TOML file or the same tables as a dictionary. Further keywords, such as `Ra`, `Pr`, `scaling` or
     `steady`, set keys of its [equation] table. `equations` are fitted along with the case's own.
@@ -67,8 +69,6 @@ def fit(
         model = model or before["case"]["training"]["model"]
         steps = steps or (before["steps"] if time is None or header["step"] < (before["steps"] or 0) else None)
         time = time or (None if steps else before["seconds_left"])
-    if not sources:
-        raise InputError("There are no observations. Give one or more data files.")
     seed = before.get("seed", 0) if seed is None else seed
     datasets = [files.read(source) for source in sources]
     problem = build_problem(
@@ -88,9 +88,7 @@ def fit(
         )
 
     budget = Budget(steps, started + time - CLOSING_SECONDS if time else math.inf)
-    surveyor = Surveyor(problem)
-    kind = header["kind"] if resume else _chosen(problem)
-    method: Method = (SplineMethod if kind == "spline" else MLPMethod)(problem, surveyor, budget, seed)
+    method, surveyor = _trainer(header["kind"] if resume else _chosen(problem), problem, budget, seed)
     state = restore(header, arrays, problem, method, budget) if resume else Fit(start := method.start(), start)
     earlier = state.history[-1].seconds if resume else 0.0
     recorder = Recorder(out, problem, method, budget, settings, fresh=not resume)
@@ -126,8 +124,24 @@ def _check_arguments(
         raise InputError(f"{out} already holds {held[0]}. Choose another folder, or pass --resume or --overwrite.")
 
 
+def _trainer(kind: str, problem: Problem, budget: Budget, seed: int) -> tuple[Method, Surveyor | GradedSurveyor]:
+    if problem.geometry:
+        graded = GradedSurveyor(problem)
+        return LayeredMethod(graded.collocation, budget, seed) if problem.layered else MLPMethod(
+            problem, budget, seed
+        ), graded
+    surveyor = Surveyor(problem)
+    return SplineMethod(problem, surveyor, budget, seed) if kind == "spline" else MLPMethod(
+        problem, budget, seed
+    ), surveyor
+
+
 def _chosen(problem: Problem) -> str:
     """The spline is the more accurate in equal time. It holds all data in memory, though, and the MLP does not."""
+    if problem.geometry:
+        if problem.case.training.model == "spline":
+            raise InputError("The spline reconstructs from data, and cannot solve this equation. Leave out --model.")
+        return "layers" if problem.layered else "mlp"
     if problem.case.training.model != "auto":
         return problem.case.training.model
     coarsest = resolution.bases_for(problem, resolution.first_needs(problem), 1.0)

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
+from benard.analysis.accuracy import judge_solution
 from benard.analysis.verdict import judge
 from benard.api import run as names
 from benard.formats import files
@@ -63,7 +64,7 @@ class Recorder:
 
     def close(self, state: Fit, survey: Survey, started: float) -> None:
         self._save(state)
-        summary, maps = judge(self.problem, state, survey)
+        summary, maps = (judge_solution if self.problem.geometry else judge)(self.problem, state, survey)
         files.write(maps, self.out / names.DIAGNOSTICS)
         summary |= {"model": state.best.kind, "steps": self.budget.step, "seed": self.settings["seed"]}
         summary |= {"stopped": state.stop, "seconds": round(monotonic() - started, 2)}

@@ -1,5 +1,6 @@
 """The report of a run."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -10,8 +11,10 @@ from benard.analysis.metrics import DYNAMIC, hydrostatic
 from benard.api.predicting import evaluated, quantities
 from benard.api.run import REPORT, Run, opened
 from benard.api.scoring import compared
+from benard.equations.record import SPACE
 from benard.formats import files
-from benard.reports.page import render
+from benard.reports import profiles
+from benard.reports.page import Section, flow_sections, render
 from benard.storage import write_text
 
 
@@ -20,18 +23,54 @@ def report(run: Run | str | Path, truth: files.Source | None = None) -> Path:
     run = opened(run)
     comparison = None if truth is None else compared(run, truth)
     case = tomli_w.dumps(run.fitted.case)
-    page = render(run.path.resolve().name, run.summary, case, run.history, run.diagnostics, _plane(run), comparison)
+    plane = _plane(run)
+    own = _solution_sections(run) if "estimated_largest_error" in run.summary else flow_sections(run.diagnostics, plane)
+    page = render(run.path.resolve().name, run.summary, case, run.history, own, plane, comparison)
     write_text(run.path / REPORT, page)
     return run.path / REPORT
+
+
+def _sampled(run: Run, unit: dict[str, np.ndarray]) -> xr.Dataset:
+    """The fields along these lines of the unit box, and at the middle of every other axis."""
+    frame = run.fitted.frame
+    lines = frame.place([unit.get(name, np.zeros(())) for name in frame.names])
+    wanted = {name: quantities(run.fitted)[name] for name in frame.fields}
+    return evaluated(run.fitted, xr.Dataset(coords=lines), wanted, False).transpose(*unit)
+
+
+def _solution_sections(run: Run) -> Iterator[Section]:
+    frame, near = run.fitted.frame, np.geomspace(1e-10, 0.5, 300)
+    space = [name for name in frame.names if name in SPACE]
+    varied = [{name: np.linspace(-1, 1, 5)} for name in frame.names if name not in SPACE] or [{}]
+    across = np.unique(np.r_[2 * near - 1, 1 - 2 * near, np.linspace(-1, 1, 801)])
+    whole = {
+        f"{field} along {axis}" + "".join(f", by {name}" for name in values): array
+        for axis in space
+        for values in varied
+        for field, array in _sampled(run, values | {axis: across}).items()
+    }
+    middle = "Every other axis and parameter is at the middle of its range."
+    yield "Profiles", middle, profiles.profiles(whole)
+    walls = {}
+    for face in run.fitted.case["boundary"]:
+        line = _sampled(run, varied[-1] | {face[0]: (1 - 2 * near) * (1 if face.endswith("max") else -1)})
+        line = line.assign_coords({face[0]: 2 * frame.axis(face[0]).half * near}).rename({face[0]: "distance"})
+        walls |= {f"{field} beside {face}": array for field, array in line.items()}
+    if walls:
+        yield "Layers", middle, profiles.profiles(walls, logarithmic=True)
+    yield (
+        "Residual along each axis and parameter",
+        "On unseen points that crowd into the layers, and scaled to read as a relative error of the solution.",
+        profiles.residuals(run.diagnostics, {axis.name: axis.log for axis in frame.axes}),
+    )
 
 
 def _plane(run: Run) -> xr.Dataset:
     """The fields on an upright slice through the middle of the box."""
     frame = run.fitted.frame
-    up = run.fitted.up or frame.names[-1]
-    others = sorted((name for name in frame.names if name != up), key=lambda name: name == "t")
+    coordinates = [axis.name for axis in frame.axes if not axis.parameter]
+    up = run.fitted.up or coordinates[-1]
+    others = sorted((name for name in coordinates if name != up), key=lambda name: name == "t")
     shown = [*others[:1], up]
-    lines = {axis.name: axis.from_unit(np.linspace(-1, 1, 161) if axis.name in shown else 0.0) for axis in frame.axes}
-    wanted = {name: quantities(frame)[name] for name in frame.fields}
-    plane = evaluated(run.fitted, xr.Dataset(coords=lines), wanted, False).transpose(*shown)
+    plane = _sampled(run, dict.fromkeys(shown, np.linspace(-1, 1, 161)))
     return plane.assign(p=plane["p"] - hydrostatic(plane["p"], up)).rename(p=DYNAMIC) if run.fitted.up else plane

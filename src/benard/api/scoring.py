@@ -11,7 +11,7 @@ from benard.api.predicting import evaluated, quantities
 from benard.api.run import Run, opened
 from benard.errors import InputError
 from benard.formats import files
-from benard.problem.layout import aligned, locate
+from benard.problem.layout import aligned, locate, with_names
 
 
 def score(run: Run | str | Path, truth: files.Source, *, extrapolate: bool = False) -> pd.DataFrame:
@@ -22,12 +22,13 @@ def score(run: Run | str | Path, truth: files.Source, *, extrapolate: bool = Fal
 def compared(run: Run, truth: files.Source, extrapolate: bool = False) -> tuple[xr.Dataset, xr.Dataset]:
     """The prediction and the reference at the same points. Both pressures lose their mean at each time."""
     data, frame = files.read(truth), run.fitted.frame
+    data = with_names(data, [axis.name for axis in frame.axes if axis.parameter])
     points, dims = locate(data, frame.names)
     known = {name: aligned(data[name], points, dims) for name in frame.fields if name in data}
     known = {name: values for name, values in known.items() if not np.isnan(values).all()}
     if not known:
         raise InputError(f"The reference has no values of {', '.join(frame.fields)}. Give a file that holds some.")
-    guess = evaluated(run.fitted, data, {name: quantities(frame)[name] for name in known}, extrapolate)
+    guess = evaluated(run.fitted, data, {name: quantities(run.fitted)[name] for name in known}, extrapolate)
     guess = guess.transpose(*dims).astype(float)
     reference = guess.copy(
         data={name: values.reshape(guess[name].shape).astype(float) for name, values in known.items()}

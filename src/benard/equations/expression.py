@@ -6,7 +6,9 @@ import operator
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 
 from benard.equations.record import Array
 from benard.errors import InputError, suggestion
@@ -32,34 +34,76 @@ OPERATORS: dict[type, Callable[..., Any]] = {
 
 
 class Expression:
-    """A number or a formula in the given names. `label` says where it stands, for messages."""
+    """A number or a formula in the given names and constants. `label` says where it stands, for messages."""
 
-    def __init__(self, source: float | str, names: Collection[str], label: str) -> None:
-        self.source, self._label, self._known = source, label, names
+    def __init__(
+        self, source: float | str, names: Collection[str], label: str, constants: Mapping[str, float] | None = None
+    ) -> None:
+        self.source, self.label, self._known = source, label, names
+        self._constants = CONSTANTS | dict(constants or {})
         self.names: set[str] = set()
         if len(str(source)) > LONGEST:
             raise InputError(f"{label} is longer than {LONGEST} characters. Shorten it.")
         try:
-            self._evaluate = self._compile(ast.parse(str(source).strip().replace("^", "**"), mode="eval").body)
-        except (SyntaxError, RecursionError, MemoryError) as error:
+            self._tree = ast.parse(str(source).strip().replace("^", "**"), mode="eval").body
+            self._evaluate = self._compile(self._tree)
+        except (SyntaxError, RecursionError, MemoryError, OverflowError) as error:
             raise InputError(f"{label} = '{source}' is not a number or an arithmetic expression.") from error
 
     def __call__(self, values: Mapping[str, Array], xp: Any = jnp) -> Array:
         """The value at the given coordinates, computed with the array library `xp`."""
         return self._evaluate(values, xp)
 
+    def finite(self, values: Mapping[str, np.ndarray]) -> np.ndarray:
+        """The value in the shape of the coordinates, or an error that names a point where there is none."""
+        with np.errstate(all="ignore"):
+            found, *_ = np.broadcast_arrays(self(values, np), *values.values())
+        self.require(np.isfinite(found), values, "is not finite")
+        return found
+
+    def require(self, holds: np.ndarray, values: Mapping[str, np.ndarray], fault: str) -> None:
+        if not holds.all():
+            at = [
+                f"{name} = {np.broadcast_to(values[name], holds.shape)[~holds][0]:.6g}" for name in sorted(self.names)
+            ]
+            raise InputError(f"{self.label} = '{self.source}' {fault}{' at ' * bool(at)}{', '.join(at)}. Correct it.")
+
+    def slope(self, name: str, values: Mapping[str, Array]) -> Array:
+        """The derivative by one of the names."""
+        if name not in self.names:
+            return 0.0
+        return jax.jvp(lambda x: self({**values, name: x}), (values[name],), (jnp.ones_like(values[name]),))[1]
+
+    def arguments(self, *functions: str) -> list["Expression"]:
+        """What these functions are applied to."""
+        calls = [node for node in ast.walk(self._tree) if isinstance(node, ast.Call)]
+        return [self._part(call.args[0]) for call in calls if ast.unparse(call.func) in functions]
+
+    def may_jump(self, names: Collection[str]) -> bool:
+        """Whether a comparison, a remainder, `sign` or `floor` acts on one of the names."""
+        nodes = [
+            node
+            for node in ast.walk(self._tree)
+            if isinstance(node, ast.Compare) or (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod))
+        ]
+        return any(part.names & set(names) for part in [*map(self._part, nodes), *self.arguments("sign", "floor")])
+
+    def _part(self, node: ast.expr) -> "Expression":
+        return Expression(ast.unparse(node), self._known, self.label, self._constants)
+
     def _compile(self, node: ast.expr) -> Callable[[Mapping[str, Array], Any], Array]:
         match node:
             case ast.Constant(value=int() | float() as number):
-                return lambda values, xp: xp.asarray(float(number))
+                value = float(number)
+                return lambda values, xp: xp.asarray(value)
             case ast.Name(id=name) if name in self._known:
                 self.names.add(name)
                 return lambda values, xp: values[name]
-            case ast.Name(id=name) if name in CONSTANTS:
-                return self._compile(ast.Constant(CONSTANTS[name]))
+            case ast.Name(id=name) if name in self._constants:
+                return self._compile(ast.Constant(self._constants[name]))
             case ast.Name(id=name) | ast.Call(func=ast.Name(id=name)) if name not in FUNCTIONS:
-                known = [*self._known, *CONSTANTS, *FUNCTIONS]
-                raise InputError(f"{self._label} uses the unknown name '{name}'. {suggestion(name, known)}")
+                known = [*self._known, *self._constants, *FUNCTIONS]
+                raise InputError(f"{self.label} uses the unknown name '{name}'. {suggestion(name, known)}")
             case ast.Call(func=ast.Name(id=name), args=args, keywords=[]) if len(args) == FUNCTIONS[name][1]:
                 parts = [self._compile(arg) for arg in args]
                 return lambda values, xp: getattr(xp, FUNCTIONS[name][0])(*(part(values, xp) for part in parts))
@@ -76,6 +120,6 @@ class Expression:
                 inner = self._compile(operand)
                 return lambda values, xp: OPERATORS[type(sign)](inner(values, xp))
         raise InputError(
-            f"{self._label} holds '{ast.unparse(node)}', which is not arithmetic. "
+            f"{self.label} holds '{ast.unparse(node)}', which is not arithmetic. "
             f"Use numbers, + - * / ** % < >, and {', '.join(FUNCTIONS)}."
         )

@@ -40,6 +40,8 @@ class Fields:
                 raise InputError(f"An equation differentiates along '{axis}'. {suggestion(axis, self.coordinates)}")
         if len(axes) > 2:
             raise InputError(f"An equation asks for a derivative of {name} of order {len(axes)}; the limit is 2.")
+        if len(axes) == 2 and not set(axes) <= {"t", *SPACE}:
+            raise InputError(f"An equation asks for a second derivative of {name} by a parameter; the limit is one.")
         return self._lookup((name, tuple(sorted(axes)))) if all(a in self.coordinates for a in axes) else 0.0
 
     def lap(self, name: str) -> Array:

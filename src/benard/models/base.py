@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benard.equations.record import Array, Request
-from benard.models.basis import Basis
+from benard.models.basis import CONSTANT, Basis
 from benard.models.frame import Frame
 from benard.models.points import Points
 
@@ -23,9 +23,17 @@ class Model(ABC):
     def evaluate(self, requests: Sequence[Request], points: Points) -> dict[Request, np.ndarray]:
         """Each request in the shape of the points."""
 
-    @abstractmethod
     def space_mean(self, field: str) -> tuple[Basis, np.ndarray]:
         """A field's mean over space, as a basis in time and its coefficients."""
+        steady = self.frame.names[0] != "t"
+        basis = CONSTANT if steady else Basis(np.linspace(-1, 1, 129))
+        space = len(self.frame.axes) - (not steady)
+        nodes, shares = np.polynomial.legendre.leggauss(min(round((100_000 if steady else 3000) ** (1 / space)), 128))
+        times = np.zeros(1) if steady else basis.nodes()[0]
+        values = self.evaluate([(field, ())], Points((times,) * (not steady) + (nodes,) * space, True))[field, ()]
+        for _ in range(space):
+            values = values @ (shares / 2)
+        return basis, np.linalg.solve(basis.matrix(times), values.reshape(-1))
 
     @abstractmethod
     def arrays(self) -> dict[str, np.ndarray]:

@@ -13,12 +13,13 @@ from benard.errors import InputError
 from benard.models.base import Model
 from benard.models.basis import Basis
 from benard.models.frame import Axis, Frame, Scale
+from benard.models.layered import Layered
 from benard.models.mlp import MLP
 from benard.models.points import Points
 from benard.models.spline import Spline
 from benard.storage import read_archive, write_archive
 
-KINDS: dict[str, type[Model]] = {"mlp": MLP, "spline": Spline}
+KINDS: dict[str, type[Model]] = {"mlp": MLP, "spline": Spline, "layers": Layered}
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """The map between the user's numbers and the core's, which are of order one."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -9,27 +10,41 @@ from benard.equations.record import LAPLACIAN, SPACE, Array, Fields, Request
 from benard.models.points import Points
 from benard.models.tensor import Sum
 
+Face = tuple[int, float]
+"""An axis' index, and -1 or 1 for its end."""
+
 
 @dataclass(frozen=True)
 class Axis:
-    """One input of a model. The core sees it as the interval [-1, 1]."""
+    """One input of a model: a coordinate or a parameter. The core sees it, or its logarithm, as [-1, 1]."""
 
     name: str
     low: float
     high: float
     periodic: bool = False
+    log: bool = field(default=False, repr=False)
 
     @property
     def half(self) -> float:
-        return (self.high - self.low) / 2
+        return (math.log(self.high / self.low) if self.log else self.high - self.low) / 2
+
+    @property
+    def parameter(self) -> bool:
+        return self.name not in ("t", *SPACE)
 
     def to_unit(self, values: Array) -> np.ndarray:
         """The origin goes in float64, so that clock times and far-off boxes lose no digits."""
-        unit = (np.asarray(values, np.float64) - self.low) / self.half
+        values = np.asarray(values, np.float64)
+        unit = (np.log(values / self.low) if self.log else values - self.low) / self.half
         return (unit % 2 if self.periodic else unit) - 1
 
     def from_unit(self, unit: Array) -> Array:
-        return self.low + self.half * (unit + 1)
+        span = self.half * (unit + 1)
+        return self.low * math.e**span if self.log else self.low + span
+
+    def stretch(self, unit: Array) -> Array:
+        """The derivative of `from_unit`."""
+        return self.half * self.from_unit(unit) if self.log else self.half
 
 
 @dataclass(frozen=True)
@@ -72,6 +87,10 @@ class Frame:
     def to_unit(self, points: Points) -> Points:
         return Points(tuple(axis.to_unit(column) for axis, column in zip(self.axes, points.columns)), points.gridded)
 
+    def place(self, unit: Sequence[Array]) -> dict[str, Array]:
+        """Points of the unit box in the user's units, by name."""
+        return {axis.name: axis.from_unit(column) for axis, column in zip(self.axes, unit)}
+
     def orders(self, request: Request) -> Sum:
         """A request as a sum of partial derivatives: their order along each axis, and their factor."""
         if request[1] == LAPLACIAN:
@@ -89,9 +108,8 @@ class Frame:
             return value + scale.offset + sum(s * unit[self.names.index(a)] for a, s in scale.slope.items())
         if len(derivative) == 1 and derivative[0] in scale.slope:
             value = value + scale.slope[derivative[0]]
-        return value * (1 / float(np.prod([self.axis(a).half for a in derivative])))
+        return value * (1 / math.prod(self.axis(a).stretch(unit[self.names.index(a)]) for a in derivative))
 
     def record(self, outputs: Mapping[Request, Array], unit: Sequence[Array]) -> Fields:
         """What an equation sees of a model's outputs."""
-        coordinates = {axis.name: axis.from_unit(u) for axis, u in zip(self.axes, unit)}
-        return Fields(lambda request: self.physical(request, outputs[request], unit), coordinates)
+        return Fields(lambda request: self.physical(request, outputs[request], unit), self.place(unit))

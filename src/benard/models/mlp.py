@@ -1,6 +1,7 @@
 """A multilayer perceptron that carries derivatives forward, as streams beside its values."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -11,7 +12,6 @@ import numpy as np
 
 from benard.equations.record import LAPLACIAN, Array, Derivative, Request
 from benard.models.base import Model
-from benard.models.basis import CONSTANT, Basis
 from benard.models.frame import Frame
 from benard.models.points import Points
 
@@ -78,6 +78,34 @@ class Streams:
     def products(self, firsts: Sequence[Array]) -> list[Array]:
         return [sum(factor * firsts[a] * firsts[b] for a, b, factor in pairs) for pairs in self.seconds]
 
+    def times(self, f: Sequence[Array], g: Sequence[Array]) -> list[Array]:
+        """The streams of a product."""
+        (f0, f1, _), (g0, g1, _) = self.split(f), self.split(g)
+        cross = [sum(c * (f1[a] * g1[b] + f1[b] * g1[a]) for a, b, c in pairs) for pairs in self.seconds]
+        return [f0 * g0, *(f0 * dg + df * g0 + c for df, dg, c in zip(f[1:], g[1:], [0.0] * len(f1) + cross))]
+
+    def of(self, function: Callable[[list[Array]], Array], unit: Sequence[Array]) -> list[Array]:
+        """The streams of any pointwise function of the unit coordinates. It is traced once, for all directions."""
+        if not self.firsts:
+            return [function(list(unit))]
+        own = [(a, a) for a in range(len(self.firsts))]
+        pairs = own + sorted({(a, b) for terms in self.seconds for a, b, _ in terms} - set(own))
+
+        def along(f: Callable[[Array], Array], direction: Array) -> Callable[[Array], Array]:
+            return lambda x: jax.jvp(f, (x,), (direction[:, None] + jnp.zeros_like(x),))
+
+        def moved(x: Array) -> Array:
+            return function([x[self.firsts.index(i)] if i in self.firsts else u for i, u in enumerate(unit)])
+
+        def jet(a: Array, b: Array) -> tuple[Array, ...]:
+            (value, first), (_, second) = along(along(moved, a), b)(jnp.stack([unit[i] for i in self.firsts]))
+            return value, first, second
+
+        directions = np.eye(len(self.firsts))[np.transpose(pairs)]
+        value, first, second = jax.vmap(jet, out_axes=(None, 0, 0))(*directions)
+        sums = [sum(c * second[pairs.index((a, b))] for a, b, c in terms) for terms in self.seconds]
+        return [value, *(first[a] for a, _ in own), *sums]
+
 
 def _activated(name: str, plan: Streams, streams: list[Array]) -> tuple[list[Array], tuple[Array, ...]]:
     value, firsts, seconds = plan.split(streams)
@@ -136,12 +164,22 @@ def forward(
 ) -> dict[Request, Array]:
     """The requests at points shaped (count, axes)."""
     plan = Streams.needed(frame, requests)
-    streams = _inputs(frame, plan, unit)
-    for depth, layer in enumerate(layers):
-        streams = activate(activation, plan, streams) if depth else streams
-        streams = [jnp.matmul(stream, layer[:-1], precision="highest") for stream in streams]
-        streams[0] += layer[-1]
+    streams = propagate(layers, activation, plan, _inputs(frame, plan, unit))[0]
     return {r: streams[plan.derivatives.index(r[1])][:, frame.fields.index(r[0])] for r in requests}
+
+
+def propagate(
+    layers: Layers, activation: str, plan: Streams, streams: list[Array], taps: Sequence[list[Array]] = ()
+) -> tuple[list[Array], list[list[Array]]]:
+    """The output's streams, and those that enter each layer. `taps` are added to what leaves each layer."""
+    entering = []
+    for depth, layer in enumerate(layers):
+        entering.append(activate(activation, plan, streams) if depth else streams)
+        streams = [jnp.matmul(stream, layer[:-1], precision="highest") for stream in entering[-1]]
+        streams[0] += layer[-1]
+        if taps:
+            streams = [stream + tap for stream, tap in zip(streams, taps[depth])]
+    return streams, entering
 
 
 def initial_layers(frame: Frame, frequencies: np.ndarray, width: int, depth: int, rng: np.random.Generator) -> Layers:
@@ -155,6 +193,18 @@ def initial_layers(frame: Frame, frequencies: np.ndarray, width: int, depth: int
     return [layer.astype(np.float32) for layer in layers]
 
 
+def in_batches(
+    function: Callable[[np.ndarray], Mapping[Request, Array]], points: Points, dtype: type
+) -> dict[Request, np.ndarray]:
+    """Every batch has one shape, so there is one compilation, and a value does not depend on its neighbours."""
+    found: dict[Request, np.ndarray] = defaultdict(lambda: np.empty(points.size, dtype))
+    for start in range(0, points.size, BATCH):
+        rows = np.minimum(np.arange(start, start + BATCH), points.size - 1)
+        for request, values in function(np.stack(points.take(rows).columns, 1).astype(dtype)).items():
+            found[request][start : start + BATCH] = np.asarray(values)[: points.size - start]
+    return {request: values.reshape(points.shape) for request, values in found.items()}
+
+
 @dataclass(frozen=True, eq=False)
 class MLP(Model):
     frame: Frame
@@ -163,26 +213,8 @@ class MLP(Model):
     kind = "mlp"
 
     def evaluate(self, requests: Sequence[Request], points: Points) -> dict[Request, np.ndarray]:
-        found = {request: np.empty(points.size, np.float32) for request in requests}
         layers = jax.device_put(self.layers)
-        for start in range(0, points.size, BATCH):
-            # Every batch has one shape, so there is one compilation, and a value does not depend on its neighbours.
-            rows = np.minimum(np.arange(start, start + BATCH), points.size - 1)
-            unit = np.stack(points.take(rows).columns, 1, dtype=np.float32)
-            for request, values in forward(layers, self.frame, self.activation, tuple(requests), unit).items():
-                found[request][start : start + BATCH] = np.asarray(values)[: points.size - start]
-        return {request: values.reshape(points.shape) for request, values in found.items()}
-
-    def space_mean(self, field: str) -> tuple[Basis, np.ndarray]:
-        steady = self.frame.names[0] != "t"
-        basis = CONSTANT if steady else Basis(np.linspace(-1, 1, 129))
-        space = len(self.frame.axes) - (not steady)
-        nodes, shares = np.polynomial.legendre.leggauss(min(round((100_000 if steady else 3000) ** (1 / space)), 128))
-        times = np.zeros(1) if steady else basis.nodes()[0]
-        values = self.evaluate([(field, ())], Points((times,) * (not steady) + (nodes,) * space, True))[field, ()]
-        for _ in range(space):
-            values = values @ (shares / 2)
-        return basis, np.linalg.solve(basis.matrix(times), values.reshape(-1))
+        return in_batches(partial(forward, layers, self.frame, self.activation, tuple(requests)), points, np.float32)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {f"layer_{i}": np.asarray(w) for i, w in enumerate(self.layers)} | {

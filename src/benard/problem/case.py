@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pydantic
-from pydantic import Field
+from pydantic import Discriminator, Field, Tag
 
 from benard.errors import InputError, suggestion
 
@@ -14,7 +14,9 @@ Number = Annotated[float, Field(allow_inf_nan=False, strict=True)]
 Positive = Annotated[Number, Field(gt=0)]
 Interval = tuple[Number, Number]
 FACES = tuple(f"{axis}_{side}" for axis in "xyz" for side in ("min", "max"))
-NEEDED_KEYS = {"boussinesq": ("Ra", "Pr", "scaling"), "navier-stokes": ("viscosity",), "custom": ()}
+TRANSPORT = "reaction-advection-diffusion"
+COEFFICIENTS = ("k", "a", "sigma", "f")
+NEEDED_KEYS = {"boussinesq": ("Ra", "Pr", "scaling"), "navier-stokes": ("viscosity",), TRANSPORT: (), "custom": ()}
 FLOW_KEYS = tuple(key for keys in NEEDED_KEYS.values() for key in keys)
 LARGEST_FILE = 1_000_000
 
@@ -30,14 +32,56 @@ class Table(pydantic.BaseModel):
                 raise ValueError(f"unknown key '{key}'. {suggestion(key, cls.model_fields)}")
         return given
 
-    @pydantic.field_validator("name", "scaling", "up", "model", "activation", mode="before", check_fields=False)
+    @pydantic.field_validator(
+        "name", "scaling", "up", "model", "activation", "scale", "local", "grading", mode="before", check_fields=False
+    )
     @classmethod
     def _any_letter_case(cls, given: Any) -> Any:
         return given.lower() if isinstance(given, str) else given
 
 
+class Range(Table):
+    """The values of a parameter, which becomes an input of the model. By default, two decades make the scale `log`."""
+
+    range: Interval
+    scale: Literal["linear", "log"] | None = None
+
+    @property
+    def log(self) -> bool:
+        return self.scale == "log" if self.scale else 0 < 100 * self.range[0] <= self.range[1]
+
+    @pydantic.model_validator(mode="after")
+    def _ordered(self) -> "Range":
+        low, high = self.range
+        if low >= high:
+            raise ValueError(f"the range [{low:g}, {high:g}] is empty. Put the smaller end first, or give one number.")
+        if self.log and low <= 0:
+            raise ValueError(f"a range on a log scale must be positive, but it starts at {low:g}. Raise that end.")
+        return self
+
+
+def _form(given: Any) -> str:
+    """Which member of a union a value is meant as, so that only that member's error is shown."""
+    tags = {"<range>": Mapping | Range, "<list>": list | tuple, "<text>": str}
+    return next((tag for tag, kind in tags.items() if isinstance(given, kind)), "<number>")  # type: ignore[arg-type]
+
+
+Constant = Annotated[Number, Tag("<number>")]
+Ranged = Annotated[Range, Tag("<range>")]
+Formula = Annotated[str, Tag("<text>")]
+Parameter = Annotated[
+    Constant | Ranged,
+    Discriminator(_form, custom_error_type="form", custom_error_message="Give a number or { range = [low, high] }"),
+]
+Coefficient = Annotated[
+    Constant | Ranged | Formula,
+    Discriminator(_form, custom_error_type="form", custom_error_message="Give a number, an expression or a range"),
+]
+Vector = Annotated[Constant | Ranged | Formula | Annotated[list[Coefficient], Tag("<list>")], Discriminator(_form)]
+
+
 class EquationTable(Table):
-    name: Literal["boussinesq", "navier-stokes", "custom"] = "boussinesq"
+    name: Literal["boussinesq", "navier-stokes", "reaction-advection-diffusion", "custom"] = "boussinesq"
     Ra: Positive | None = None
     Pr: Positive | None = None
     scaling: Literal["thermal", "freefall"] | None = None
@@ -45,6 +89,10 @@ class EquationTable(Table):
     steady: bool = False
     dimensions: Literal[1, 2, 3] | None = None
     up: Literal["x", "y", "z"] | None = None
+    k: Coefficient | None = None
+    a: Vector | None = None
+    sigma: Coefficient | None = None
+    f: Coefficient | None = None
 
 
 class DomainTable(Table):
@@ -69,24 +117,58 @@ class DomainTable(Table):
         return self
 
 
+Count = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
+
+
+class PointsTable(Table):
+    """Fixed, uniformly drawn points: inside, on all walls with a value, and on all walls with a flux."""
+
+    interior: Count
+    value: Count
+    flux: Count
+    parameters: Count = 20
+
+
 class TrainingTable(Table):
     model: Literal["auto", "mlp", "spline"] = "auto"
     held_out: Annotated[Number, Field(ge=0, le=0.5)] = 0.03
     memory: Positive = 4.0
     weights: dict[str, Positive] = {}
-    optimisers: Annotated[tuple[Literal["adam", "soap", "lbfgs"], ...], Field(min_length=1)] = ("soap",)
+    optimisers: Annotated[tuple[Literal["adam", "soap", "lbfgs"], ...], Field(min_length=1)] | None = None
     rate: Positive | None = None
     width: Annotated[int, Field(ge=1, le=4096)] | None = None
-    depth: Annotated[int, Field(ge=1, le=64)] = 4
-    batch: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
-    activation: Literal["sine", "tanh"] = "sine"
+    depth: Annotated[int, Field(ge=1, le=64)] | None = None
+    batch: Count | None = None
+    activation: Literal["sine", "tanh"] | None = None
+    layer_aware: bool = True
+    scaled: bool = True
+    points: PointsTable | None = None
+
+
+class MultiscaleTable(Table):
+    cells: tuple[Count, Count] | None = None
+    medium: str | None = None
+    degree: Annotated[int, Field(ge=0, le=5, strict=True)] = 3
+    grading: Literal["walls", "all", "none"] = "walls"
+    local: Literal["auto", "direct", "learned"] = "auto"
 
 
 class Case(Table):
     equation: EquationTable = EquationTable()
     domain: DomainTable = DomainTable()
     boundary: dict[str, dict[str, Any]] = {}
+    initial: dict[str, Any] | None = None
+    parameters: dict[str, Parameter] | None = None
     training: TrainingTable = TrainingTable()
+    multiscale: MultiscaleTable | None = None
+
+    @pydantic.model_validator(mode="after")
+    def _consistent(self) -> "Case":
+        name = self.equation.name
+        for key in COEFFICIENTS:
+            if name != TRANSPORT and getattr(self.equation, key) is not None:
+                raise ValueError(f"the equation '{name}' takes no {key}. Remove it, or set name = '{TRANSPORT}'.")
+        return self
 
     @pydantic.field_validator("boundary")
     @classmethod
@@ -103,7 +185,7 @@ class Case(Table):
     def updated(self, table: str, **values: Any) -> "Case":
         """A copy with those values that are not None."""
         tables = self.tables()
-        return load_case(tables | {table: tables[table] | {k: v for k, v in values.items() if v is not None}})
+        return load_case(tables | {table: tables.get(table, {}) | {k: v for k, v in values.items() if v is not None}})
 
 
 def load_case(source: str | Path | Mapping[str, Any] | Case | None) -> Case:
@@ -125,6 +207,6 @@ def load_case(source: str | Path | Mapping[str, Any] | Case | None) -> Case:
         return Case.model_validate(source or {})
     except pydantic.ValidationError as error:
         first = error.errors()[0]
-        place = ".".join(map(str, first["loc"])) or "top level"
+        place = ".".join(str(key) for key in first["loc"] if not str(key).startswith("<")) or "top level"
         cause = first["ctx"]["error"] if first["type"] == "value_error" else f"{first['msg']}, not {first['input']!r}."
         raise InputError(f"{label}, {place}: {cause}") from error

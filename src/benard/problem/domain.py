@@ -8,17 +8,24 @@ from benard.equations.record import SPACE
 from benard.errors import InputError
 from benard.models.frame import Axis
 from benard.models.points import Points
-from benard.problem.case import Case
+from benard.problem.case import TRANSPORT, Case
 from benard.problem.observations import Block
 
 ROUNDING = 1e-6
 """Coordinates may overshoot an end by this share of the axis, as they do after a trip through float32 or text."""
 
 
-def axis_names(case: Case, present: Collection[str]) -> tuple[str, ...]:
-    """The problem's axes. Neither steadiness nor a 2D flow is assumed: the case has to say so."""
+def axis_names(case: Case, present: Collection[str], solved: bool = False) -> tuple[str, ...]:
+    """The problem's axes. For a flow, neither steadiness nor two dimensions are assumed: the case has to say so."""
     stated = [name for name in SPACE if name in case.domain.intervals]
     found = [name for name in SPACE if name in present or name in stated]
+    if solved:
+        if not found:
+            raise InputError("The case has no domain. Add its ranges under [domain], such as x = [0.0, 1.0].")
+        if case.equation.name == TRANSPORT and len(found) > 2:
+            raise InputError(f"The equation '{TRANSPORT}' takes one or two spatial axes, not three. Remove one.")
+        timed = not case.equation.steady and ("t" in present or "t" in case.domain.intervals)
+        return ("t", *found) if timed else tuple(found)
     dimensions = case.equation.dimensions or (len(found) if stated == found else 3)
     if len(found) > dimensions and len(stated) == dimensions:
         found = stated
@@ -38,7 +45,8 @@ def axis_names(case: Case, present: Collection[str]) -> tuple[str, ...]:
 def build_axes(case: Case, names: Sequence[str], extents: Sequence[Sequence[np.ndarray]]) -> tuple[Axis, ...]:
     """Each axis spans the case's domain and the data. `extents` holds each source's coordinates."""
     axes = []
-    for name, columns in zip(names, zip(*extents)):
+    for index, name in enumerate(names):
+        columns = [extent[index] for extent in extents] or [np.array(case.domain.intervals[name])]
         low, high = min(map(np.nanmin, columns)), max(map(np.nanmax, columns))
         start, end = case.domain.intervals.get(name, (low, high))
         if high < start or low > end:
@@ -62,6 +70,12 @@ def build_axes(case: Case, names: Sequence[str], extents: Sequence[Sequence[np.n
             start, end = low if low < start - slack else start, high if high > end + slack else end
         axes.append(Axis(name, float(start), float(end), name in case.domain.periodic))
     return tuple(axes)
+
+
+def check_ranges(ranges: Sequence[Axis], columns: Sequence[np.ndarray]) -> None:
+    for axis, column in zip(ranges, columns):
+        if np.nanmin(column) < axis.low or np.nanmax(column) > axis.high:
+            raise InputError(f"The data have {axis.name} outside its range [{axis.low:g}, {axis.high:g}]. Widen that.")
 
 
 def in_unit_box(block: Block, axes: Sequence[Axis]) -> Block:

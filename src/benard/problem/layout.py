@@ -20,6 +20,13 @@ def numbers(array: xr.DataArray) -> np.ndarray:
     return values
 
 
+def with_names(data: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
+    """The dataset with these names found in any letter case."""
+    missing = {name.lower(): name for name in names if name not in data.variables}
+    found = {missing[str(old).lower()]: old for old in data.variables if str(old).lower() in missing}
+    return data.rename({old: new for new, old in found.items()})
+
+
 def locate(data: xr.Dataset, axes: Sequence[str]) -> tuple[Points, tuple[str, ...]]:
     """The points of a dataset, and the order of its dimensions that lines its values up with them."""
     for name in axes:

@@ -11,15 +11,19 @@ import xarray as xr
 from benard.equations.base import Equation, Potential
 from benard.equations.flow import Flow
 from benard.equations.record import SPACE, VELOCITY, Request, requests_of
+from benard.equations.wall import Wall
 from benard.errors import InputError, suggestion
-from benard.models.frame import Frame
-from benard.problem.case import FLOW_KEYS, NEEDED_KEYS, Case, EquationTable
-from benard.problem.domain import axis_names, build_axes, in_unit_box
-from benard.problem.layout import locate
+from benard.models.frame import Face, Frame
+from benard.models.geometry import Geometry
+from benard.problem.case import FLOW_KEYS, NEEDED_KEYS, TRANSPORT, Case, EquationTable, Range
+from benard.problem.coefficients import symbols_of
+from benard.problem.domain import axis_names, build_axes, check_ranges, in_unit_box
+from benard.problem.family import build_geometry, sized
+from benard.problem.layout import locate, with_names
 from benard.problem.observations import Block, Split, blocks_of, hold_out
 from benard.problem.scales import field_scales, wavenumbers
 from benard.problem.terms import Term, requests_in, squared_parts
-from benard.problem.walls import Wall, build_walls
+from benard.problem.walls import build_walls
 
 FIELD_ORDER = ("u", "v", "w", "p", "T")
 PHYSICS = 0.03
@@ -35,6 +39,22 @@ class Problem:
     walls: tuple[Wall, ...]
     data: tuple[Split, ...]
     wavenumbers: np.ndarray
+    geometry: Geometry | None = None
+    """Present when the problem is to solve an equation, with or without data, and not to reconstruct a flow."""
+
+    @property
+    def layered(self) -> bool:
+        return bool(self.geometry) and self.case.training.layer_aware
+
+    def met_exactly(self, term: Term) -> bool:
+        """Whether the layer-aware network meets a wall's condition by construction."""
+        ignored = self.geometry.ignored if self.geometry else ()
+        return self.layered and any(w.name == term.name and (not w.flux or w.axis in ignored) for w in self.walls)
+
+    @property
+    def groups(self) -> dict[Face | None, list[Term]]:
+        """The terms by the face on which they hold."""
+        return {face: [t for t in self.terms if t.face == face] for face in dict.fromkeys(t.face for t in self.terms)}
 
     @property
     def observed(self) -> tuple[str, ...]:
@@ -83,36 +103,51 @@ class Problem:
 
 
 def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equation] = (), seed: int = 0) -> Problem:
-    names = axis_names(case, {str(name) for data in sources for name in data.variables})
-    space = tuple(name for name in names if name in SPACE)
-    flow = _flow(case.equation, space)
-    equations = [*(flow.equations(space) if flow else ()), *extra]
-    terms = [
-        Term(eq.name, eq.residual, requests_of(eq.residual, names), weight=PHYSICS * eq.weight) for eq in equations
-    ]
+    ranged = any(isinstance(value, Range) for value in (case.parameters or {}).values())
+    kind = case.equation.name
+    solved = kind == TRANSPORT or (kind == "custom" and bool(ranged or case.initial or not sources))
+    if not solved and not sources:
+        raise InputError("There are no observations. Give one or more data files.")
+    if not solved and (ranged or case.initial):
+        raise InputError("A flow takes no ranges and no [initial] table. Give numbers, and the first snapshot as data.")
+    coordinates = axis_names(case, {str(name) for data in sources for name in data.variables}, solved)
+    space = tuple(name for name in coordinates if name in SPACE)
+    symbols = symbols_of(case, space)
+    names = (*coordinates, *(axis.name for axis in symbols.ranges))
+    sources = [with_names(data, names[len(coordinates) :]) for data in sources]
+    flow, transport = _flow(case.equation, space), symbols.transport(coordinates)
+    equations = [*(flow.equations(space) if flow else [transport.equation] if transport else ()), *extra]
+    weight = 1.0 if solved else PHYSICS
+    terms = [Term(eq.name, eq.residual, requests_of(eq.residual, names), weight=weight * eq.weight) for eq in equations]
     read = {name for name, _ in requests_in(terms)}
     fields = [name for name in FIELD_ORDER if name in read] + sorted(read - set(FIELD_ORDER))
     _check_terms(terms, sources, fields, names)
 
     blocks = [block for data in sources for block in blocks_of(data, names, fields)]
-    if not blocks:
+    if sources and not blocks:
         found = ", ".join(sorted({str(name) for data in sources for name in data.data_vars})) or "no variables"
         raise InputError(f"There are no observations: none of {', '.join(fields)} has a value (found: {found}).")
-    axes = build_axes(case, names, [locate(data, names)[0].columns for data in sources])
-    walls = build_walls(case, axes, fields)
-    frame = Frame(axes, field_scales(fields, axes, blocks, walls, flow))
-    blocks = [_scaled(in_unit_box(block, axes), frame) for block in blocks]
-    speed = frame.scales[VELOCITY[space[0]]].size if flow else 0.0
-    waves = wavenumbers(axes, blocks, speed)
+    extents = [locate(data, names)[0].columns for data in sources]
+    for extent in extents:
+        check_ranges(symbols.ranges, extent[len(coordinates) :])
+    axes = build_axes(case, coordinates, extents) + symbols.ranges
+    walls = build_walls(case, axes, fields, symbols)
     for wall in walls:
         face = (names.index(wall.axis), wall.side)
         terms.append(Term(wall.name, wall.residual, requests_of(wall.residual, names), face))
+    frame = Frame(axes, field_scales(fields, axes, blocks, walls, flow, solved))
+    geometry = build_geometry(axes, symbols, walls, not (sources or extra)) if solved else None
+    if geometry:
+        frame = sized(frame, geometry, terms)
+    blocks = [_scaled(in_unit_box(block, axes), frame) for block in blocks]
+    speed = frame.scales[VELOCITY[space[0]]].size if flow else 0.0
+    waves = wavenumbers(axes, blocks, speed)
     data = hold_out(blocks, case.training.held_out, np.random.default_rng([seed, 1]))
-    problem = Problem(case, frame, flow, tuple(terms), tuple(walls), tuple(data), waves)
+    problem = Problem(case, frame, flow, tuple(terms), tuple(walls), tuple(data), waves, geometry)
     for name in case.training.weights:
         if name not in problem.names:
             raise InputError(f"training.weights names the unknown term '{name}'. {suggestion(name, problem.names)}")
-    return replace(problem, terms=_sized(problem))
+    return problem if problem.layered else replace(problem, terms=_sized(problem))
 
 
 def _flow(table: EquationTable, space: tuple[str, ...]) -> Flow | None:

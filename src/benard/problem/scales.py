@@ -8,29 +8,38 @@ from scipy.spatial import KDTree
 
 from benard.equations.flow import Flow
 from benard.equations.record import SPACE, VELOCITY
+from benard.equations.wall import Wall
 from benard.models.frame import Axis, Scale
 from benard.problem.observations import Block, sample
-from benard.problem.walls import Wall
+from benard.problem.walls import targets
 
 SLOWEST = np.pi / 2
 """The wavenumber of half a wave across an axis."""
 
 
 def field_scales(
-    fields: Sequence[str], axes: Sequence[Axis], blocks: Sequence[Block], walls: Sequence[Wall], flow: Flow | None
+    fields: Sequence[str],
+    axes: Sequence[Axis],
+    blocks: Sequence[Block],
+    walls: Sequence[Wall],
+    flow: Flow | None,
+    solved: bool,
 ) -> dict[str, Scale]:
-    """Measured fields take their own mean and spread. Hidden ones follow from the balance of inertia and forcing."""
+    """Measured fields take their own mean and spread. Hidden ones follow from the balance of inertia and forcing.
+
+    In an equation that is `solved`, a field with nothing to go by has the size zero, until its sources give it one.
+    """
     mean, spread = {}, {}
     for name in fields:
         mine = [block for block in blocks if block.field == name]
         seen = sample(mine, 50_000, np.random.default_rng(0)).values.astype(float) if mine else np.empty(0)
-        fixed = np.ravel([wall.targets(axes) for wall in walls if wall.field == name and not wall.flux])
+        fixed = np.ravel([targets(wall, axes) for wall in walls if wall.field == name and not wall.flux])
         values = seen if len(seen) else fixed
         mean[name] = float(values.mean()) if len(values) else 0.0
         # Most of a field lies well inside the range of its wall values.
         spread[name] = _spread(seen) or _spread(np.r_[seen, fixed]) / 2
     if flow is None:
-        return {name: Scale(mean[name], spread[name] or abs(mean[name]) or 1.0) for name in fields}
+        return {name: Scale(mean[name], spread[name] or (0.0 if solved else abs(mean[name]) or 1.0)) for name in fields}
 
     space = [axis for axis in axes if axis.name in SPACE]
     height = 2 * next(axis.half for axis in space if axis.name == flow.up)

@@ -8,10 +8,7 @@ import jax.numpy as jnp
 
 from benard.equations.record import Array, Fields, Request
 from benard.errors import InputError
-from benard.models.frame import Frame
-
-Face = tuple[int, float]
-"""An axis' index, and -1 or 1 for its end."""
+from benard.models.frame import Face, Frame
 
 
 @dataclass(frozen=True, eq=False)

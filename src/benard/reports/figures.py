@@ -23,32 +23,32 @@ def embedded(figure: Figure) -> str:
     return "data:image/png;base64," + base64.b64encode(buffer.getvalue()).decode()
 
 
-def _panels(count: int, columns: int = COLUMNS, height: float = 2.6) -> tuple[Figure, list[Axes]]:
+def panels(count: int, columns: int = COLUMNS, height: float = 2.6) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows = -(-count // columns)
     figure = Figure((12, height * rows), layout="constrained")
     return figure, [figure.add_subplot(rows, columns, i + 1) for i in range(count)]
 
 
-def _plain(text: object) -> str:
+def plain(text: object) -> str:
     """A name as a label that is not read as a formula."""
     return str(text).replace("$", r"\$")
 
 
 def losses(history: pd.DataFrame) -> Figure:
-    figure, panels = _panels(2, height=3.8)
+    figure, axes = panels(2, height=3.8)
     history = history[~history["stage"].isin(["start", SECOND_START])] if len(history) > 1 else history
     names = list(dict.fromkeys(name.split("_", 1)[1] for name in history if name.startswith(("checked_", "trained_"))))
-    for panel, kind, title in zip(panels, ("trained", "checked"), ("On the training points", "On unseen points")):
+    for panel, kind, title in zip(axes, ("trained", "checked"), ("On the training points", "On unseen points")):
         for i, name in enumerate(names):
             values = history.get(f"{kind}_{name}", np.nan * history["step"]) ** 0.5
             style = ("-", "--", ":")[i // 10 % 3]
             panel.plot(
-                history["step"], values.where(values > 0), style, marker=".", color=f"C{i % 10}", label=_plain(name)
+                history["step"], values.where(values > 0), style, marker=".", color=f"C{i % 10}", label=plain(name)
             )
         panel.set(xlabel="step", ylabel="scaled RMS", title=title, yscale="log" if len(history) > 1 else "linear")
     figure.legend(
-        *panels[0].get_legend_handles_labels(), loc="outside right upper", fontsize=8, ncols=1 + len(names) // 18
+        *axes[0].get_legend_handles_labels(), loc="outside right upper", fontsize=8, ncols=1 + len(names) // 18
     )
     return figure
 
@@ -56,9 +56,9 @@ def losses(history: pd.DataFrame) -> Figure:
 def maps(rows: Sequence[dict[str, xr.DataArray]], signed: bool = True) -> Figure:
     """Rows of titled lines or planes. A plane's last axis points up."""
     columns = min(max(map(len, rows)), COLUMNS if len(rows) > 1 or len(rows[0]) > 4 else 4)
-    figure, panels = _panels(sum(map(len, rows)), columns, 3.0)
-    for panel, (title, array) in zip(panels, (item for row in rows for item in row.items())):
-        panel.set_title(_plain(title), fontsize=10)
+    figure, axes = panels(sum(map(len, rows)), columns, 3.0)
+    for panel, (title, array) in zip(axes, (item for row in rows for item in row.items())):
+        panel.set_title(plain(title), fontsize=10)
         panel.set_xlabel(str(array.dims[0]))
         panel.locator_params(axis="x", nbins=3)
         if array.ndim == 1:
@@ -85,12 +85,12 @@ def _pairs(guess: xr.Dataset, truth: xr.Dataset) -> Iterator[tuple[str, np.ndarr
         if len(known) > SCATTER_POINTS:
             known = np.random.default_rng(0).choice(known, SCATTER_POINTS)
         ours, theirs = guess[name].values.flat[known], array.values.flat[known]
-        yield _plain(name), ours, theirs, np.histogram_bin_edges(np.r_[ours, theirs], 100).tolist()
+        yield plain(name), ours, theirs, np.histogram_bin_edges(np.r_[ours, theirs], 100).tolist()
 
 
 def scatter(guess: xr.Dataset, truth: xr.Dataset) -> Figure:
-    figure, panels = _panels(len(truth))
-    for panel, (name, ours, theirs, bins) in zip(panels, _pairs(guess, truth)):
+    figure, axes = panels(len(truth))
+    for panel, (name, ours, theirs, bins) in zip(axes, _pairs(guess, truth)):
         panel.hist2d(theirs, ours, bins, norm=LogNorm())
         panel.axline((bins[0], bins[0]), slope=1, color="crimson", linewidth=0.6)
         panel.set(title=name, xlabel="reference", ylabel="model")
@@ -98,22 +98,22 @@ def scatter(guess: xr.Dataset, truth: xr.Dataset) -> Figure:
 
 
 def distributions(guess: xr.Dataset, truth: xr.Dataset) -> Figure:
-    figure, panels = _panels(len(truth))
-    for panel, (name, ours, theirs, bins) in zip(panels, _pairs(guess, truth)):
+    figure, axes = panels(len(truth))
+    for panel, (name, ours, theirs, bins) in zip(axes, _pairs(guess, truth)):
         panel.hist(theirs, bins, density=True, color="0.8", histtype="stepfilled", label="reference")
         panel.hist(ours, bins, density=True, histtype="step", label="model")
         panel.set(xlabel=name, ylabel="density", yscale="log")
-    panels[0].legend(fontsize=8)
+    axes[0].legend(fontsize=8)
     return figure
 
 
 def errors_over_time(guess: xr.Dataset, truth: xr.Dataset) -> Figure:
-    figure, (panel,) = _panels(1, height=3.0)
+    figure, (panel,) = panels(1, height=3.0)
     for name, array in truth.items():
         times = truth["t"].broadcast_like(array).transpose(*array.dims).values.ravel()
         groups = times if len(np.unique(truth["t"])) <= 500 else np.round((times - times.min()) / np.ptp(times) * 100)
         rows = pd.DataFrame({"t": times, "square": ((guess[name] - array) ** 2).values.ravel()}).groupby(groups).mean()
-        panel.plot(rows["t"], 100 * rows["square"] ** 0.5 / (float(array.std()) or 1.0), label=_plain(name))
+        panel.plot(rows["t"], 100 * rows["square"] ** 0.5 / (float(array.std()) or 1.0), label=plain(name))
     panel.set(xlabel="t", ylabel="RMS error, % of spread", ylim=(0, None))
     panel.legend(ncols=len(truth))
     return figure

@@ -1,6 +1,6 @@
 """The report as one self-contained page."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import jinja2
@@ -19,20 +19,31 @@ def render(
     summary: Mapping[str, Any],
     case: str,
     history: pd.DataFrame,
-    diagnostics: xr.Dataset,
+    own: Iterable[Section],
     plane: xr.Dataset,
     comparison: tuple[xr.Dataset, xr.Dataset] | None,
 ) -> str:
     """`plane` holds the model's fields on one slice; `comparison` holds a prediction and its reference."""
-    sections = [*_own(history, diagnostics, plane), *(_compared(*comparison, plane) if comparison else ())]
+    note = " The dynamic pressure is p without its hydrostatic slope." * (metrics.DYNAMIC in plane)
+    unseen = "Unseen points are held-out observations, and points of their own for the equations."
+    sections = [
+        ("Fields", _place(plane) + note, figures.maps([{str(name): array for name, array in plane.items()}])),
+        *own,
+        ("Loss terms", unseen, figures.losses(history)),
+        *(_compared(*comparison, plane) if comparison else ()),
+    ]
+    scores = metrics.table(*comparison) if comparison else None
+    return _filled("report.html", sections, title=title, summary=summary, case=case, scores=scores)
+
+
+def render_study(name: str, table: pd.DataFrame, sections: Iterable[Section]) -> str:
+    return _filled(f"{name}.html", sections, table=table)
+
+
+def _filled(template: str, sections: Iterable[Section], **values: Any) -> str:
     environment = jinja2.Environment(loader=jinja2.PackageLoader("benard", "reports"), autoescape=True)
-    return environment.get_template("report.html").render(
-        title=title,
-        summary=summary,
-        case=case,
-        scores=metrics.table(*comparison) if comparison else None,
-        sections=[(heading, text, figures.embedded(figure)) for heading, text, figure in sections],
-    )
+    images = [(heading, text, figures.embedded(figure)) for heading, text, figure in sections]
+    return environment.get_template(template).render(sections=images, **values)
 
 
 def _place(plane: xr.Dataset) -> str:
@@ -40,7 +51,7 @@ def _place(plane: xr.Dataset) -> str:
     return f"At {', '.join(fixed)}." if fixed else ""
 
 
-def _own(history: pd.DataFrame, diagnostics: xr.Dataset, plane: xr.Dataset) -> Iterator[Section]:
+def flow_sections(diagnostics: xr.Dataset, plane: xr.Dataset) -> Iterator[Section]:
     def averaged(prefix: str, dims: tuple[Any, ...]) -> dict[str, xr.DataArray]:
         chosen = {str(name).removeprefix(prefix): a for name, a in diagnostics.items() if str(name).startswith(prefix)}
         return {
@@ -50,8 +61,6 @@ def _own(history: pd.DataFrame, diagnostics: xr.Dataset, plane: xr.Dataset) -> I
 
     shown = next(iter(plane.values())).dims
     views = [shown, ("t", shown[-1])] if "t" in diagnostics.dims and "t" not in shown else [shown]
-    note = " The dynamic pressure is p without its hydrostatic slope." * (metrics.DYNAMIC in plane)
-    yield "Fields", _place(plane) + note, figures.maps([{str(name): array for name, array in plane.items()}])
     yield (
         "Where the data say little",
         "How far each field still moves between steps, levels and starts, in % of its spread: "
@@ -62,11 +71,6 @@ def _own(history: pd.DataFrame, diagnostics: xr.Dataset, plane: xr.Dataset) -> I
         "Residuals",
         "Each equation's residual in % of the size of its terms: the RMS over the axes that are not shown.",
         figures.maps([averaged("residual_", shown)], signed=False),
-    )
-    yield (
-        "Loss terms",
-        "Unseen points are held-out observations, and a grid of their own for the equations.",
-        figures.losses(history),
     )
 
 

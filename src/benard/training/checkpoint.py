@@ -10,7 +10,7 @@ import numpy as np
 
 from benard.models.fitted import KINDS
 from benard.problem.problem import Problem
-from benard.storage import write_archive
+from benard.storage import group, write_archive
 from benard.training.budget import Budget
 from benard.training.loop import Fit
 from benard.training.method import Check, Method
@@ -55,15 +55,12 @@ class Snapshot:
 def restore(
     header: Mapping[str, Any], arrays: Mapping[str, np.ndarray], problem: Problem, method: Method, budget: Budget
 ) -> Fit:
-    def group(name: str) -> dict[str, np.ndarray]:
-        return {key.removeprefix(f"{name}:"): array for key, array in arrays.items() if key.startswith(f"{name}:")}
-
-    model = KINDS[header["kind"]].restore(problem.frame, group("model"))
-    best = KINDS[header["kind"]].restore(problem.frame, group("best")) if group("best") else model
+    model = KINDS[header["kind"]].restore(problem.frame, group(arrays, "model"))
+    best = KINDS[header["kind"]].restore(problem.frame, group(arrays, "best")) if group(arrays, "best") else model
     history = [
-        Check(**check | {"fields": group(f"check {i}"), "ends": group(f"ends {i}")})
+        Check(**check | {"fields": group(arrays, f"check {i}"), "ends": group(arrays, f"ends {i}")})
         for i, check in enumerate(header["history"])
     ]
-    method.recall(header["notes"], group("method"))
+    method.recall(header["notes"], group(arrays, "method"))
     budget.step, budget.spent = header["step"], header["spent"]
     return Fit(model, best, header["best_index"], history)

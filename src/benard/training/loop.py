@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 
 from benard.models.base import Model
 from benard.training.budget import Budget
+from benard.training.collocation import GradedSurveyor
 from benard.training.method import SECOND_START, Check, Method, Round, main_line
 from benard.training.optimisers import CHUNK
 from benard.training.survey import Survey, Surveyor
@@ -34,7 +35,7 @@ class Fit:
 @dataclass
 class Loop:
     method: Method
-    surveyor: Surveyor
+    surveyor: Surveyor | GradedSurveyor
     budget: Budget
     on_steps: Callable[[str], None] = lambda stage: None
     on_round: Callable[[Fit], None] = lambda fit: None
@@ -113,6 +114,8 @@ class Loop:
 
     def _check(self, stage: str, trained: dict[str, float], survey: Survey) -> Check:
         terms = trained | survey.errors
-        merit = sum(weight * terms.get(name, 1.0) for name, weight in self.surveyor.problem.weights.items())
+        problem = self.surveyor.problem
+        exact = {term.name: 0.0 for term in problem.terms if problem.met_exactly(term)}
+        merit = sum(weight * (exact | terms).get(name, 1.0) for name, weight in problem.weights.items())
         merit = merit if math.isfinite(merit) else math.inf
         return Check(self.budget.step, self.clock(), stage, merit, trained, survey.errors, survey.fields, survey.ends)

@@ -63,6 +63,12 @@ def main_line(history: list[Check]) -> list[Check]:
     return [check for check in history if check.stage != SECOND_START]
 
 
+def stalled(history: list[Check], factor: float) -> bool:
+    """Whether the last 40% of the steps failed to bring the checked loss down to this share."""
+    early = [check.merit for check in history if check.step <= 0.6 * history[-1].step]
+    return len(history) > 6 and min(check.merit for check in history) > factor * min(early)
+
+
 def _dynamic(problem: Problem, name: str, values: np.ndarray) -> np.ndarray:
     """A surveyed field; pressure without its mean at each time, which means nothing."""
     timed = problem.frame.names[0] == "t"

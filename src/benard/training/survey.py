@@ -1,15 +1,18 @@
 """A model's state of health, measured on points that take no part in training."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import numpy as np
 
 from benard.equations.record import Array, Request
 from benard.models.base import Model
+from benard.models.frame import Face
 from benard.models.points import Points
 from benard.problem.problem import Problem
-from benard.problem.terms import Face, requests_in, squared_parts
+from benard.problem.terms import requests_in, squared_parts
 
 POINTS = 80_000
 
@@ -18,7 +21,8 @@ POINTS = 80_000
 class Survey:
     """Arrays on the survey's grids, and mean squares. All are in scaled units."""
 
-    grids: dict[Face | None, Points]
+    grids: Mapping[Any, Points]
+    """By face, with None for the interior."""
     fields: dict[str, np.ndarray]
     ends: dict[str, np.ndarray]
     """The fields at both ends of the first axis."""
@@ -35,6 +39,16 @@ class Survey:
         return [name for name, every in arrays.items() if not all(np.isfinite(array).all() for array in every)]
 
 
+def held_out_errors(problem: Problem, model: Model) -> dict[str, float]:
+    errors = {}
+    for name in problem.observed:
+        splits = [split for split in problem.data if split.seen.field == name and len(split.held)]
+        if splits:
+            misses = np.concatenate([model.at(name, s.seen.points, s.held) - s.held_values for s in splits])
+            errors[f"data_{name}"] = float(np.mean(np.square(misses, dtype=float)))
+    return errors
+
+
 class Surveyor:
     """Surveys on the midpoints of an even grid, and on its shadows on the faces."""
 
@@ -42,9 +56,7 @@ class Surveyor:
         self.problem = problem
         count = min(round(POINTS ** (1 / len(problem.frame.axes))), 96)
         self.line = (2 * np.arange(count) + 1) / count - 1
-        self.groups = {
-            face: [t for t in problem.terms if t.face == face] for face in {t.face: 0 for t in problem.terms}
-        }
+        self.groups = problem.groups
         self._linearise = jax.jit(self._linearised)
 
     def grid(self, face: Face | None = None) -> Points:
@@ -69,12 +81,7 @@ class Surveyor:
             for face, terms in self.groups.items()
         ]
         found = jax.device_get(self._linearise(outputs))
-        errors = {}
-        for name in problem.observed if model else ():
-            splits = [split for split in problem.data if split.seen.field == name and len(split.held)]
-            if model and splits:
-                misses = np.concatenate([model.at(name, s.seen.points, s.held) - s.held_values for s in splits])
-                errors[f"data_{name}"] = float(np.mean(np.square(misses, dtype=float)))
+        errors = held_out_errors(problem, model) if model else {}
         ends = Points((np.array([-1.0, 1.0]), *self.grid().columns[1:]), True)
         return Survey(
             {face: self.grid(face) for face in self.groups},

@@ -1,0 +1,78 @@
+"""An MHM solution as values at points, fluxes through faces, and measures of its quality."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from benard.models.points import Points
+from benard.mhm.learned import Learned
+from benard.mhm.medium import centres
+from benard.mhm.system import Solution
+
+CHUNK = 20_000
+
+
+def in_cells(solution: Solution, across: np.ndarray, along: np.ndarray) -> np.ndarray:
+    """u on the same grid in every cell, shaped (cells, across, cells, along)."""
+    found = np.empty((len(solution.means), len(across), len(along)))
+    for group, coefficients in solution.pieces:
+        found[group.rows] = group.element.splines(across) @ coefficients @ group.element.splines(along).T
+    return found.reshape(*solution.medium.shape, len(across), len(along)).swapaxes(1, 2)
+
+
+def at_points(solution: Solution, points: Points) -> np.ndarray:
+    """u at points of the rectangle. One on a face takes the value of the cell above it."""
+    medium, found = solution.medium, np.empty(points.size)
+    for start in range(0, points.size, CHUNK):
+        flat = np.arange(start, min(start + CHUNK, points.size))
+        scaled = np.array([(x - axis.low) / medium.side for axis, x in zip(medium.axes, points.take(flat).columns)])
+        index = np.clip(scaled.astype(int), 0, np.array(medium.shape)[:, None] - 1)
+        cell, within = np.ravel_multi_index(tuple(index), medium.shape), np.clip(scaled - index, 0, 1)
+        for group, coefficients in solution.pieces:
+            place = np.minimum(np.searchsorted(group.rows, cell), len(group.rows) - 1)
+            mine = group.rows[place] == cell
+            x, y = group.element.splines(within[:, mine])
+            found[flat[mine]] = np.vecdot(x, np.matvec(coefficients[place[mine]], y))
+    return found.reshape(points.shape)
+
+
+def on_grid(solution: Solution, samples: int) -> xr.Dataset:
+    """u at `samples` even points along each side of a cell, its mean in each cell, and the flux through each face."""
+    medium, inside = solution.medium, (np.arange(samples) + 0.5) / samples
+    x, y = (axis.name for axis in medium.axes)
+    outflow = solution.outflow.reshape(*medium.shape, 4) / medium.side
+    coordinates = {}
+    for axis, count in zip(medium.axes, medium.shape):
+        coordinates |= {axis.name: centres(axis, count * samples), f"cell_{axis.name}": centres(axis, count)}
+        coordinates[f"face_{axis.name}"] = np.linspace(axis.low, axis.high, count + 1)
+    arrays = {
+        "u": ((x, y), in_cells(solution, inside, inside).reshape(np.multiply(medium.shape, samples))),
+        "u_mean": ((f"cell_{x}", f"cell_{y}"), solution.means.reshape(medium.shape)),
+        f"flux_{x}": ((f"face_{x}", f"cell_{y}"), np.r_[-outflow[:1, :, 0], outflow[..., 1]]),
+        f"flux_{y}": ((f"cell_{x}", f"face_{y}"), np.c_[-outflow[:, :1, 2], outflow[..., 3]]),
+    }
+    return xr.Dataset(arrays, coordinates)
+
+
+def quality(solution: Solution) -> dict[str, Any]:
+    """`imbalance` is the worst cell's against the largest flux or source, with one flux per face.
+
+    `jump` is the RMS of the jumps in u across faces, against the RMS of u. It falls with the error.
+    """
+    medium, grid = solution.medium, on_grid(solution, 1)
+    fluxes = [medium.side * grid[f"flux_{axis.name}"].values for axis in medium.axes]
+    parts = [medium.side**2 * medium.sigma * solution.means, -(medium.side**2) * medium.f[:, -1]]
+    balance = sum(np.diff(flux, axis=axis).ravel() for axis, flux in enumerate(fluxes)) + sum(parts)
+    ends, along = np.array([0.0, 1.0]), (np.arange(8) + 0.5) / 8
+    traces = [in_cells(solution, ends, along), in_cells(solution, along, ends).transpose(2, 3, 0, 1)]
+    jumps = np.concatenate([trace[1:, 0] - trace[:-1, 1] for trace in traces], axis=None)
+    size = np.sqrt(np.mean(in_cells(solution, along, along) ** 2))
+    learned = sum(len(group.rows) for group, _ in solution.pieces if isinstance(group.solver, Learned))
+    return {
+        "learned_cells": learned,
+        "direct_cells": len(solution.means) - learned,
+        "unknowns": solution.unknowns,
+        "imbalance": float(np.abs(balance).max() / (max(np.abs(part).max() for part in fluxes + parts) or 1.0)),
+        "jump": float(np.sqrt(np.sum(jumps**2) / max(len(jumps), 1)) / (size or 1.0)),
+    } | {f"seconds_{stage}": round(seconds, 4) for stage, seconds in solution.seconds.items()}

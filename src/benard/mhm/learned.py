@@ -1,0 +1,156 @@
+"""One trained model of every cell: from (P_x, P_y, Da) to its response and the shapes of its basis functions.
+
+Chebyshev features feed a narrow linear layer and a wide one, fitted by least squares to direct solutions of random
+cells. The response is put together so that its structure does not depend on how well that went: the symmetric part is
+a product L Lᵀ, reversing the flow changes the skew part's sign alone, and the element completes it to conserve flux.
+"""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.polynomial.chebyshev import chebvander
+from scipy.stats import qmc
+
+from benard.mhm.element import USUAL_DEPTH, Element, depth_for
+from benard.storage import group, read_archive, write_archive
+
+EDITION = 1
+"""Raised with any change to the element or to this model, so that a stored one is not taken for it."""
+
+ORDER = 14
+SAMPLES = 1400
+KNEE = 3.0
+SPEEDS = np.arcsinh(np.array([0.0, 10.0, 64.0]) / KNEE)
+"""The ends of the patches, which each have their own weights, in the first input."""
+
+MOST_DA = 128.0**2
+TOLERANCES = {"response": 2e-6, "shapes": 2e-5}
+CHUNK = 512
+POWERS = np.array([p for p in itertools.product(range(ORDER + 1), repeat=3) if sum(p) <= ORDER]).T
+
+
+def in_range(cells: np.ndarray) -> np.ndarray:
+    return depth_for(cells) == USUAL_DEPTH
+
+
+def _inputs(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each cell's patch, and three numbers in [0, 1] in which the response is smooth there.
+
+    They are the faster component of P, the slower one against it, and Da: linear up to the knee, and logarithmic
+    beyond. A fast flow's response turns sharply where it runs along the diagonal, which so lies at an input's end.
+    """
+    speeds = np.arcsinh(np.abs(cells[:, :2]) / KNEE)
+    fast, slow = np.maximum(*speeds.T), np.minimum(*speeds.T)
+    patch = np.searchsorted(SPEEDS[1:-1], fast)
+    reaction = np.log1p(cells[:, 2] / KNEE**2) / np.log1p(MOST_DA / KNEE**2)
+    return patch, np.c_[(fast - SPEEDS[patch]) / np.diff(SPEEDS)[patch], slow / (fast + 1e-300), reaction]
+
+
+def _features(inputs: np.ndarray) -> np.ndarray:
+    """Shaped (features, cells)."""
+    x, y, z = chebvander(2 * inputs.T - 1, ORDER).transpose(0, 2, 1).astype(np.float32, order="C")
+    found, start = np.empty((POWERS.shape[1], len(inputs)), np.float32), 0
+    for i, j in dict.fromkeys(zip(*POWERS[:2].tolist())):
+        count = ORDER + 1 - i - j
+        np.multiply(x[i] * y[j], z[:count], out=found[start : start + count])
+        start += count
+    return found
+
+
+def _fitted(features: np.ndarray, outputs: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+    """The two layers, with as few units between them as keep the outputs to the tolerance."""
+    q, r = np.linalg.qr(features.T.astype(float))
+    projected = (q.T.astype(np.float32) @ outputs).astype(float)
+    squares, modes = np.linalg.eigh(projected @ projected.T)
+    modes = modes[:, np.cumsum(squares) > tolerance**2 * squares.sum()]
+    return np.linalg.solve(r, modes).astype(np.float32), (modes.T @ projected).astype(np.float32)
+
+
+def _trained(element: Element, patch: int) -> dict[str, np.ndarray]:
+    inputs = (1 - np.cos(np.pi * qmc.Halton(3, seed=0).random(SAMPLES))) / 2
+    fast = SPEEDS[patch] + np.diff(SPEEDS)[patch] * inputs[:, 0]
+    cells = np.c_[KNEE * np.sinh([fast, fast * inputs[:, 1]]).T, KNEE**2 * ((1 + MOST_DA / KNEE**2) ** inputs[:, 2] - 1)]
+    # In units of the response of pure diffusion, every moment counts alike.
+    unit = np.linalg.cholesky(element.solved(np.zeros(3))[0])
+    inverse, size = np.linalg.inv(unit), len(unit)
+    responses = np.empty((SAMPLES, 2, size, size), np.float32)
+    shapes = np.empty((SAMPLES, size, *element.splines.c.shape), np.float32)
+    for i, cell in enumerate(cells):
+        response, shapes[i] = element.solved(cell, shapes=True)
+        response = inverse @ response @ inverse.T
+        responses[i] = np.linalg.cholesky((response + response.T) / 2), (response - response.T) / 2
+    features = _features(inputs)
+    trunk, readout = _fitted(features, responses.reshape(SAMPLES, -1), TOLERANCES["response"])
+    factor, skew = readout.reshape(-1, 2, size, size).swapaxes(0, 1)
+    skew = unit @ skew @ unit.T
+    shape_trunk, shape_readout = _fitted(features, shapes.reshape(SAMPLES, -1), TOLERANCES["shapes"])
+    arrays = {"trunk": trunk, "factor": unit @ factor, "skew": (skew - skew.swapaxes(1, 2)) / 2}
+    arrays |= {"shape_trunk": shape_trunk, "shapes": shape_readout}
+    return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """Stands in for an element's direct solver. It knows P_x >= P_y >= 0, and the rest by the square's symmetries."""
+
+    element: Element
+    patches: list[dict[str, np.ndarray]]
+
+    def _image(self, flip_x: bool, flip_y: bool, swap: bool) -> np.ndarray:
+        """The matrix that takes moments from the cell that the model knows to the cell that is asked for."""
+        steps = (self.element.mirror(0), self.element.mirror(1), self.element.swap)
+        chosen = [step for step, taken in zip(steps, (flip_x, flip_y, swap)) if taken]
+        return reduce(np.matmul, chosen, np.eye(len(steps[0])))[:-1, :-1].astype(np.float32)
+
+    def responses(self, cells: np.ndarray) -> np.ndarray:
+        found = np.empty((len(cells), *self.element.swap.shape))
+        (patches, inputs), swapped = _inputs(cells), np.abs(cells[:, 1]) > np.abs(cells[:, 0])
+        sense = np.sign(np.where(swapped, cells[:, 1], cells[:, 0]))[:, None].astype(np.float32)
+        for (patch, opposed, swap), chunks in _groups(patches, cells[:, 0] * cells[:, 1] < 0, swapped):
+            arrays, image = self.patches[patch], self._image(opposed and swap, opposed and not swap, swap)
+            factors, skews = image @ arrays["factor"], image @ arrays["skew"] @ image.T
+            for rows in chunks:
+                hidden = _features(inputs[rows]).T @ arrays["trunk"]
+                factor = np.tensordot(hidden, factors, 1)
+                inner = factor @ factor.swapaxes(1, 2).copy() + np.tensordot(sense[rows] * hidden, skews, 1)
+                found[rows] = self.element.completed(inner, cells[rows])
+        return found
+
+    def functions(self, cells: np.ndarray, moments: np.ndarray, loads: np.ndarray) -> np.ndarray:
+        """Spline coefficients of solutions with the mean zero."""
+        found = np.empty((len(cells), *self.element.splines.c.shape))
+        (patches, inputs), swapped = _inputs(cells), np.abs(cells[:, 1]) > np.abs(cells[:, 0])
+        size = np.abs(moments).max(1, keepdims=True) + 1e-300
+        for (patch, *flips, swap), chunks in _groups(patches, *(cells[:, :2] < 0).T, swapped):
+            arrays, image = self.patches[patch], self._image(*flips, swap)
+            for rows in chunks:
+                hidden = _features(inputs[rows]).T @ arrays["shape_trunk"]
+                known = (moments[rows, :-1] / size[rows]).astype(np.float32) @ image
+                mixed = (hidden[:, :, None] * known[:, None, :]).reshape(len(rows), -1)
+                shapes = (size[rows] * (mixed @ arrays["shapes"].reshape(mixed.shape[1], -1))).reshape(found[rows].shape)
+                found[rows] = np.flip(shapes.swapaxes(1, 2) if swap else shapes, 1 + np.flatnonzero(flips))
+        return found
+
+
+def _groups(*labels: np.ndarray) -> Iterator[tuple[list[Any], list[np.ndarray]]]:
+    """Each combination of labels, and its rows in chunks that stay in the cache."""
+    keys = np.ravel_multi_index(labels, [len(SPEEDS)] * len(labels))
+    for key in np.unique(keys):
+        rows = np.flatnonzero(keys == key)
+        yield [label[rows[0]] for label in labels], np.array_split(rows, -(-len(rows) // CHUNK))
+
+
+def learned_elements(degree: int, folder: Path) -> dict[Element, Learned]:
+    """The model, with a head for plain faces and one for graded ones. It is trained once, and kept in the folder."""
+    heads, patches = [Element(degree, USUAL_DEPTH, graded) for graded in (False, True)], range(len(SPEEDS) - 1)
+    path = folder / f"cells-{EDITION}-degree-{degree}.npz"
+    if not path.exists():
+        parts = {f"{head.graded} {patch}": _trained(head, patch) for head in heads for patch in patches}
+        write_archive(path, {}, {f"{name}:{key}": a for name, part in parts.items() for key, a in part.items()})
+    arrays = read_archive(path)[1]
+    return {head: Learned(head, [group(arrays, f"{head.graded} {patch}") for patch in patches]) for head in heads}

@@ -1,0 +1,164 @@
+"""A grid of square cells and their coefficients, from a case and perhaps a file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import xarray as xr
+from numpy.polynomial.legendre import leggauss
+
+from benard.equations.record import SPACE
+from benard.equations.wall import Wall
+from benard.errors import InputError
+from benard.models.frame import Axis
+from benard.models.points import Points
+from benard.mhm.element import polynomials, source_orders, steepness
+from benard.problem.case import TRANSPORT, Case
+from benard.problem.coefficients import checked_values, symbols_of
+from benard.problem.family import check_posed
+from benard.problem.layout import aligned, locate, with_names
+from benard.problem.walls import build_walls
+
+MOST_CELLS = 512**2
+STEEPEST = 1e7
+"""The most that a cell's side may be, in widths of its thinnest layer."""
+
+
+@dataclass(frozen=True, eq=False)
+class Medium:
+    """Arrays have one row per cell, with the second axis running fastest. `f` holds the source's moments."""
+
+    axes: tuple[Axis, ...]
+    shape: tuple[int, int]
+    k: np.ndarray
+    a: np.ndarray
+    sigma: np.ndarray
+    f: np.ndarray
+    walls: list[Wall]
+
+    @property
+    def side(self) -> float:
+        return 2 * self.axes[0].half / self.shape[0]
+
+    @property
+    def cells(self) -> np.ndarray:
+        """Rows of (P_x, P_y, Da)."""
+        return np.c_[self.side * self.a / 2, self.side**2 * self.sigma] / self.k[:, None]
+
+
+def centres(axis: Axis, count: int) -> np.ndarray:
+    return axis.from_unit((2 * np.arange(count) + 1) / count - 1)
+
+
+def build_medium(case: Case, data: xr.Dataset | None) -> Medium:
+    """k, a and sigma are constant in a cell, with their value at its centre. The source may vary within it."""
+    table, axes = case.multiscale, _axes(case)
+    names = [axis.name for axis in axes]
+    given = {} if data is None else _from_file(data, axes)
+    for key in {name.partition("_")[0] for name in given}:
+        if getattr(case.equation, key) is not None:
+            raise InputError(f"Both the case and the medium's file give {key}. Remove one.")
+    symbols = symbols_of(case.updated("equation", k="1" if "k" in given else None), names)
+    if symbols.ranges:
+        raise InputError(f"MHM solves for one medium, but {symbols.ranges[0].name} is a range. Give a number.")
+    assert table
+    shape = _shape(axes, table.cells, given)
+    lines = [centres(axis, count) for axis, count in zip(axes, shape)]
+    transport = symbols.transport(names)
+    assert transport
+    values = checked_values(transport, dict(zip(names, np.ix_(*lines))))
+    values |= {name: np.kron(array, np.ones(np.floor_divide(shape, array.shape))) for name, array in given.items()}
+    _check_coefficients(values, names, lines)
+
+    nodes, weights = leggauss(table.degree + 3)
+    inside = [line[:, None] + nodes * axis.half / len(line) for axis, line in zip(axes, lines)]
+    source = transport.f.finite({names[0]: inside[0][:, None, :, None], names[1]: inside[1][None, :, None, :]})
+    i, j = source_orders(table.degree).T
+    tests = polynomials((nodes + 1) / 2, i.max()) * weights[:, None] / 2
+    moments = source.reshape(-1, len(nodes) ** 2) @ (tests[:, None, i] * tests[None, :, j]).reshape(-1, len(i))
+    if "f" in given:
+        moments[:, -1] = values["f"].ravel()
+    walls = build_walls(case, axes, ["u"], symbols)
+    check_posed(axes, walls, values["sigma"])
+    a = np.stack([values[f"a_{name}"].ravel() for name in names], 1)
+    medium = Medium(axes, shape, values["k"].ravel(), a, values["sigma"].ravel(), moments, walls)
+    if steepness(medium.cells).max() > STEEPEST:
+        raise InputError(f"A layer is thinner than {1 / STEEPEST:g} of a cell. Raise k, or use more cells.")
+    return medium
+
+
+def _axes(case: Case) -> tuple[Axis, ...]:
+    intervals = case.domain.intervals
+    if case.equation.name != TRANSPORT:
+        raise InputError(f"MHM solves the equation '{TRANSPORT}', not '{case.equation.name}'. Set that as its name.")
+    if len(intervals) != 2 or not set(intervals) <= set(SPACE) or case.initial or case.domain.periodic:
+        raise InputError("MHM takes a steady case on a rectangle with four walls. Give [domain] x and y, and no more.")
+    return tuple(Axis(name, *interval) for name, interval in intervals.items())
+
+
+def _from_file(data: xr.Dataset, axes: tuple[Axis, ...]) -> dict[str, np.ndarray]:
+    names = [axis.name for axis in axes]
+    known = ["k", *(f"a_{name}" for name in names), "sigma", "f"]
+    data = with_names(data, known)
+    points, dims = locate(data, names)
+    cloud = points.take(np.arange(points.size))
+    shape = tuple(len(np.unique(column)) for column in cloud.columns)
+    lattice = cloud.lattice(1.0)
+    if not lattice or len(np.unique(lattice[1])) != points.size:
+        raise InputError(
+            f"The medium has {points.size} points, which do not fill a {shape} grid once each. Correct it."
+        )
+    _check_centres(lattice[0], axes)
+    strangers = [str(name) for name in data.data_vars if name not in (*known, *names) and data[name].notnull().any()]
+    if strangers or not set(known) & set(data.variables):
+        raise InputError(
+            f"The medium's file may hold {', '.join(known)}, but has {strangers or 'none'}. Rename or drop."
+        )
+    found = {}
+    for name in (name for name in known if name in data):
+        found[name] = np.empty(shape)
+        found[name].flat[lattice[1]] = aligned(data[name], points, dims).ravel()
+    return found
+
+
+def _check_centres(grid: Points, axes: tuple[Axis, ...]) -> None:
+    for axis, line in zip(axes, grid.columns):
+        wanted = centres(axis, len(line))
+        if not np.abs(line - wanted).max() < 0.1 * axis.half / len(line):
+            raise InputError(
+                f"The medium's {axis.name} runs from {line[0]:g} to {line[-1]:g}, but the centres of {len(line)} equal "
+                f"cells run from {wanted[0]:g} to {wanted[-1]:g}. Give each value at its cell's centre."
+            )
+
+
+def _shape(axes: tuple[Axis, ...], cells: tuple[int, int] | None, given: Mapping[str, np.ndarray]) -> tuple[int, int]:
+    stored = next((array.shape for array in given.values()), None)
+    if not (shape := cells or stored):
+        raise InputError("MHM needs its grid. Add cells = [64, 64] or a medium's file under [multiscale].")
+    if stored and np.remainder(shape, stored).any():
+        raise InputError(f"The cells {list(shape)} do not split the medium's {list(stored)}. Give whole multiples.")
+    if shape[0] * shape[1] > MOST_CELLS:
+        raise InputError(f"{shape[0]} by {shape[1]} cells are more than the limit of {MOST_CELLS:,}. Use fewer.")
+    sides = [2 * axis.half / count for axis, count in zip(axes, shape)]
+    if not np.isclose(*sides, rtol=1e-9, atol=0):
+        raise InputError(f"Cells must be square, but would be {sides[0]:g} by {sides[1]:g}. Change their numbers.")
+    return shape[0], shape[1]
+
+
+def _check_coefficients(values: Mapping[str, np.ndarray], names: list[str], lines: list[np.ndarray]) -> None:
+    def require(holds: np.ndarray, fault: str) -> None:
+        if not holds.all():
+            place = ", ".join(f"{n} = {line[i]:g}" for n, line, i in zip(names, lines, np.argwhere(~holds)[0]))
+            raise InputError(f"In the cell at {place}, {fault}.")
+
+    for name, array in values.items():
+        require(np.isfinite(array), f"{name} has no value. Give one")
+    require(values["k"] > 0, "k is not positive. Correct it")
+    require(values["sigma"] >= 0, "sigma is negative, which MHM cannot take. Use `benard fit`")
+    for axis, name in enumerate(names):
+        a = values[f"a_{name}"]
+        require(
+            np.abs(np.diff(a, axis=axis)) <= 1e-12 * np.abs(a).max(),
+            f"a_{name} differs from that of the next cell along {name}. MHM needs a.n to be continuous across faces, "
+            f"so a_{name} may vary with {names[1 - axis]} alone. For other flows, use `benard fit`",
+        )

@@ -1,0 +1,38 @@
+"""The solution of -k u'' + a u' + sigma u = 1 on [0, 1] with u = 0 at both ends, for any k > 0, a and sigma >= 0.
+
+The paper's formulas hold only for a = 1 or sigma = 1, and overflow at small k. This one integrates Green's function
+from each side. Both parts are positive and all exponents negative, so nothing overflows and nothing cancels.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import exprel
+
+
+def exact(x: ArrayLike, k: ArrayLike, a: ArrayLike = 0.0, sigma: ArrayLike = 0.0) -> tuple[np.ndarray, np.ndarray]:
+    """u and du/dx. The arguments broadcast."""
+    x, k, a, sigma = np.broadcast_arrays(*(np.asarray(value, float) for value in (x, k, a, sigma)))
+    steep = (np.abs(a) + np.sqrt(a**2 + 4 * k * sigma)) / (2 * k)
+    gentle = sigma / (k * np.where(steep > 0, steep, 1))
+    left, right = np.where(a < 0, steep, gentle), np.where(a < 0, gentle, steep)
+    both = left + right
+    from_left, from_right = _integral(x, left, both), _integral(1 - x, right, both)
+    to_left, to_right = x * exprel(-both * x), (1 - x) * exprel(-both * (1 - x))
+    value = to_right * from_left + to_left * from_right
+    slope = (right * to_left + np.exp(-both * x)) * from_right - (left * to_right + np.exp(-both * (1 - x))) * from_left
+    return value / (k * exprel(-both)), slope / (k * exprel(-both))
+
+
+def _integral(d: np.ndarray, rate: np.ndarray, both: np.ndarray) -> np.ndarray:
+    """The second divided difference of z -> exp(-d z) at 0, `rate` and `both`."""
+    m, q = rate * d, both * d
+    small = q < 1
+    closed = (exprel(-m) - np.exp(-m) * exprel(m - q)) / np.where(small, 1, q)
+    m, q = np.where(small, m, 0), np.where(small, q, 0)
+    series, powers = np.zeros_like(q), np.ones_like(q)
+    for n in range(20):
+        series = series + powers / math.factorial(n + 2)
+        powers = -q * powers + (-m) ** (n + 1)
+    return d**2 * np.where(small, series, closed)
