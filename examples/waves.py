@@ -1,4 +1,4 @@
-"""Helmholtz's equation for every wavenumber from 1 to 15 in one model, as equations of your own.
+"""Helmholtz's equation for every wavenumber from 1 to 10 in one model, as equations of your own.
 
 A wave of height one enters at x = 0, and meets a wall at x = 1 that reflects a third of it. The complex amplitude is
 written as two fields, re and im.
@@ -10,7 +10,7 @@ import benard
 
 CASE = {
     "equation": {"name": "custom"},
-    "parameters": {"omega": {"range": [1.0, 15.0]}},
+    "parameters": {"omega": {"range": [1.0, 10.0]}},
     "domain": {"x": [0.0, 1.0]},
     "boundary": {
         "x_min": {"re": 1.0, "im": 0.0},
@@ -35,5 +35,5 @@ def solve(out, **budget):
 
 if __name__ == "__main__":
     run = solve(sys.argv[1] if len(sys.argv) > 1 else "waves-run", time=30)
-    print(benard.predict(run, {"x": 1.0, "omega": [2.0, 7.0, 14.0]}, derivatives=True).to_dataframe())
+    print(benard.predict(run, {"x": 1.0, "omega": [2.0, 5.0, 9.0]}, derivatives=True).to_dataframe())
     print(benard.report(run))

@@ -170,7 +170,7 @@ def multiscale(
 def reproduce(
     name: Annotated[str, Argument(help="The paper: boundary-layers.")],
     out: Annotated[Path | None, Option("--out", "-o", help="The folder for runs and report (default: NAME).")] = None,
-    seconds: Annotated[float, Option("--time", help="Seconds for each fit.")] = 20.0,
+    seconds: Annotated[float, Option("--time", help="Seconds for each fit.")] = 15.0,
     quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
 ) -> None:
     """Run a paper's experiments with its own setup, beside our default. An interrupted study goes on where it was."""

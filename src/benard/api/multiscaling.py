@@ -11,11 +11,11 @@ import xarray as xr
 from benard.api.predicting import check_range
 from benard.errors import InputError
 from benard.formats import files
-from benard.models.frame import Frame
 from benard.mhm import field
 from benard.mhm.learned import in_range, learned_elements
 from benard.mhm.medium import build_medium
 from benard.mhm.system import solve
+from benard.models.frame import Frame
 from benard.problem.case import load_case
 from benard.problem.layout import locate
 

@@ -51,7 +51,7 @@ def _solution_sections(run: Run) -> Iterator[Section]:
     }
     middle = "Every other axis and parameter is at the middle of its range."
     yield "Profiles", middle, profiles.profiles(whole)
-    walls = {}
+    walls: dict[str, xr.DataArray] = {}
     for face in run.fitted.case["boundary"]:
         line = _sampled(run, varied[-1] | {face[0]: (1 - 2 * near) * (1 if face.endswith("max") else -1)})
         line = line.assign_coords({face[0]: 2 * frame.axis(face[0]).half * near}).rename({face[0]: "distance"})

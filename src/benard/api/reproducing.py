@@ -18,7 +18,7 @@ NAMES = ("boundary-layers",)
 
 
 def reproduce(
-    name: str, out: str | Path | None = None, *, time: float = 20.0, steps: int | None = None, progress: bool = True
+    name: str, out: str | Path | None = None, *, time: float = 15.0, steps: int | None = None, progress: bool = True
 ) -> pd.DataFrame:
     """Fit each experiment for `time` seconds, or for `steps`. Runs that have ended in the folder `out` are kept.
 

@@ -36,10 +36,17 @@ class Transport:
         """The factor of u, once the divergence is written out."""
         return self.sigma(at) + sum(part.slope(axis, at) for axis, part in self.a.items())
 
+    def frozen(self, f: Fields) -> Array:
+        """The residual without the coefficients' own slopes."""
+        at = f.coordinates
+        carried = sum(part(at) * f.d("u", axis) for axis, part in self.a.items())
+        return f.d("u", "t") - self.k(at) * f.lap("u") + carried + self.sigma(at) * f["u"] - self.f(at)
+
     def residual(self, f: Fields) -> Array:
         at = f.coordinates
-        drift = sum((part(at) - self.k.slope(axis, at)) * f.d("u", axis) for axis, part in self.a.items())
-        return f.d("u", "t") - self.k(at) * f.lap("u") + drift + self.decay(at) * f["u"] - self.f(at)
+        return self.frozen(f) + sum(
+            part.slope(axis, at) * f["u"] - self.k.slope(axis, at) * f.d("u", axis) for axis, part in self.a.items()
+        )
 
     def flux(self, axis: str, f: Fields) -> Array:
         return -self.k(f.coordinates, np) * f.d("u", axis) + self.a[axis](f.coordinates, np) * f["u"]

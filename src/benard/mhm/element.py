@@ -6,7 +6,7 @@ against those same loads: face by face, then over the cell, with the mean last. 
 to its loads. It is the inverse of the usual matrix G, and unlike G it stays finite for pure diffusion.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,6 +17,7 @@ from scipy.linalg import block_diag, lapack, solve_triangular
 
 Bases = tuple[np.ndarray, np.ndarray]
 
+CHUNK = 512
 USUAL_DEPTH = 8
 LEAST_DA = 1e-6
 """Keeps the constant from being a kernel. It changes a response by about 1e-8, and the conservation law not at all."""
@@ -115,19 +116,17 @@ class Element:
         """The moments of the function 1."""
         return np.eye(len(self._loads[0]))[[*range(0, 4 * self.per_face, self.per_face), -1]].sum(0)
 
-    def mirror(self, axis: int) -> np.ndarray:
-        """The matrix that takes a function's moments to those of its mirror image along an axis."""
-        weights = self.quadrature[1]
-        parity = np.round(weights @ (self.face_functions * self.face_functions[::-1]))
-        crossing, running = np.kron([[0, 1], [1, 0]], np.eye(self.per_face)), np.kron(np.eye(2), np.diag(parity))
-        faces = (running, crossing) if axis else (crossing, running)
-        return block_diag(*faces, np.diag((-1.0) ** source_orders(self.degree)[:, axis]))
-
     @cached_property
-    def swap(self) -> np.ndarray:
-        """The matrix that takes a function's moments to those of its image in the diagonal."""
-        orders = source_orders(self.degree)
-        return block_diag(np.kron([[0, 1], [1, 0]], np.eye(2 * self.per_face)), (orders[:, None] == orders[:, ::-1]).all(2))
+    def symmetries(self) -> list[np.ndarray]:
+        """The matrices that take a function's moments to those of its image along x, along y, and in the diagonal."""
+        orders, turn = source_orders(self.degree), [[0, 1], [1, 0]]
+        parity = np.round(self.quadrature[1] @ (self.face_functions * self.face_functions[::-1]))
+        crossing, running = np.kron(turn, np.eye(self.per_face)), np.diag(np.tile(parity, 2))
+        return [
+            block_diag(crossing, running, np.diag((-1.0) ** orders[:, 0])),
+            block_diag(running, crossing, np.diag((-1.0) ** orders[:, 1])),
+            block_diag(np.kron(turn, np.eye(2 * self.per_face)), (orders[:, None] == orders[:, ::-1]).all(2)),
+        ]
 
     def _solver(self, cell: np.ndarray) -> tuple[np.ndarray, Callable[[np.ndarray], np.ndarray], Bases]:
         """The operator is a Kronecker sum, so each load is a Sylvester equation in the Schur bases of its two parts."""
@@ -156,9 +155,12 @@ class Element:
     def _coefficients(self, solutions: np.ndarray, bases: Bases) -> np.ndarray:
         return self._orthonormal @ bases[0] @ solutions @ (self._orthonormal @ bases[1]).T
 
-    def responses(self, cells: np.ndarray) -> np.ndarray:
-        distinct, which = np.unique(cells, axis=0, return_inverse=True)
-        return self.completed(np.array([self.solved(cell)[0] for cell in distinct])[which], cells)
+    def responses(self, cells: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A few rows of the cells at a time, and their responses, yet to be completed. Equal cells are solved once."""
+        order = np.lexsort(cells.T)
+        for rows in np.array_split(order, -(-len(order) // CHUNK)):
+            distinct, which = np.unique(cells[rows], axis=0, return_inverse=True)
+            yield rows, np.array([self.solved(cell)[0] for cell in distinct])[which]
 
     def functions(self, cells: np.ndarray, moments: np.ndarray, loads: np.ndarray) -> np.ndarray:
         """Spline coefficients of solutions with the mean zero, from their moments and the loads that those imply."""
@@ -177,10 +179,14 @@ class Element:
         found = np.empty((len(cells), *(len(self.constant),) * 2))
         found[:, :-1, :-1] = inner
         means = slice(0, 4 * self.per_face, self.per_face)
-        normal = np.repeat(cells[:, :2], 2, 1) * [-1, 1, -1, 1]
+        level = self.constant_loads(cells)
         found[:, -1, :-1] = -np.einsum("nij->nj", found[:, means, :-1])
-        found[:, -1, means] += normal
-        found[:, :, -1] = -sum(found[:, :, i] for i in range(*means.indices(len(self.constant))))
-        found[:, means, -1] -= normal
-        found[:, -1, -1] += cells[:, 2]
+        found[:, -1, means] -= level[:, means]
+        found[:, :, -1] = level - sum(found[:, :, i] for i in range(0, means.stop, means.step))
         return found
+
+    def constant_loads(self, cells: np.ndarray) -> np.ndarray:
+        """The loads whose solution is 1: -P.n on the faces, and Da inside."""
+        loads = np.zeros((len(cells), len(self.constant)))
+        loads[:, self.constant > 0] = cells[:, [0, 0, 1, 1, 2]] * [1, -1, 1, -1, 1]
+        return loads

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from benard.models.points import Points
 from benard.mhm.learned import Learned
 from benard.mhm.medium import centres
 from benard.mhm.system import Solution
+from benard.models.points import Points
 
 CHUNK = 20_000
 
@@ -42,7 +42,7 @@ def on_grid(solution: Solution, samples: int) -> xr.Dataset:
     medium, inside = solution.medium, (np.arange(samples) + 0.5) / samples
     x, y = (axis.name for axis in medium.axes)
     outflow = solution.outflow.reshape(*medium.shape, 4) / medium.side
-    coordinates = {}
+    coordinates: dict[str, np.ndarray] = {}
     for axis, count in zip(medium.axes, medium.shape):
         coordinates |= {axis.name: centres(axis, count * samples), f"cell_{axis.name}": centres(axis, count)}
         coordinates[f"face_{axis.name}"] = np.linspace(axis.low, axis.high, count + 1)

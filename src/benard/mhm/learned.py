@@ -5,7 +5,7 @@ cells. The response is put together so that its structure does not depend on how
 a product L Lᵀ, reversing the flow changes the skew part's sign alone, and the element completes it to conserve flux.
 """
 
-import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
@@ -16,22 +16,21 @@ import numpy as np
 from numpy.polynomial.chebyshev import chebvander
 from scipy.stats import qmc
 
-from benard.mhm.element import USUAL_DEPTH, Element, depth_for
+from benard.mhm.element import CHUNK, USUAL_DEPTH, Element, depth_for
 from benard.storage import group, read_archive, write_archive
 
 EDITION = 1
 """Raised with any change to the element or to this model, so that a stored one is not taken for it."""
 
-ORDER = 14
-SAMPLES = 1400
+ORDERS = (10, 15)
+"""The features' total degree in each patch."""
+
 KNEE = 3.0
 SPEEDS = np.arcsinh(np.array([0.0, 10.0, 64.0]) / KNEE)
 """The ends of the patches, which each have their own weights, in the first input."""
 
 MOST_DA = 128.0**2
-TOLERANCES = {"response": 2e-6, "shapes": 2e-5}
-CHUNK = 512
-POWERS = np.array([p for p in itertools.product(range(ORDER + 1), repeat=3) if sum(p) <= ORDER]).T
+TOLERANCES = {"response": 2e-5, "shapes": 3e-5}
 
 
 def in_range(cells: np.ndarray) -> np.ndarray:
@@ -51,15 +50,11 @@ def _inputs(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return patch, np.c_[(fast - SPEEDS[patch]) / np.diff(SPEEDS)[patch], slow / (fast + 1e-300), reaction]
 
 
-def _features(inputs: np.ndarray) -> np.ndarray:
+def _features(inputs: np.ndarray, order: int) -> np.ndarray:
     """Shaped (features, cells)."""
-    x, y, z = chebvander(2 * inputs.T - 1, ORDER).transpose(0, 2, 1).astype(np.float32, order="C")
-    found, start = np.empty((POWERS.shape[1], len(inputs)), np.float32), 0
-    for i, j in dict.fromkeys(zip(*POWERS[:2].tolist())):
-        count = ORDER + 1 - i - j
-        np.multiply(x[i] * y[j], z[:count], out=found[start : start + count])
-        start += count
-    return found
+    x, y, z = chebvander(2 * inputs.T - 1, order).transpose(0, 2, 1).astype(np.float32, order="C")
+    pairs = np.concatenate([x[: total + 1] * y[total::-1] for total in range(order + 1)])
+    return np.concatenate([pairs[: math.comb(order - i + 2, 2)] * z[i] for i in range(order + 1)])
 
 
 def _fitted(features: np.ndarray, outputs: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
@@ -72,23 +67,26 @@ def _fitted(features: np.ndarray, outputs: np.ndarray, tolerance: float) -> tupl
 
 
 def _trained(element: Element, patch: int) -> dict[str, np.ndarray]:
-    inputs = (1 - np.cos(np.pi * qmc.Halton(3, seed=0).random(SAMPLES))) / 2
+    samples = 2 * math.comb(ORDERS[patch] + 3, 3)
+    inputs = (1 - np.cos(np.pi * qmc.Halton(3, seed=0).random(samples))) / 2
     fast = SPEEDS[patch] + np.diff(SPEEDS)[patch] * inputs[:, 0]
-    cells = np.c_[KNEE * np.sinh([fast, fast * inputs[:, 1]]).T, KNEE**2 * ((1 + MOST_DA / KNEE**2) ** inputs[:, 2] - 1)]
+    cells = np.c_[
+        KNEE * np.sinh([fast, fast * inputs[:, 1]]).T, KNEE**2 * ((1 + MOST_DA / KNEE**2) ** inputs[:, 2] - 1)
+    ]
     # In units of the response of pure diffusion, every moment counts alike.
     unit = np.linalg.cholesky(element.solved(np.zeros(3))[0])
     inverse, size = np.linalg.inv(unit), len(unit)
-    responses = np.empty((SAMPLES, 2, size, size), np.float32)
-    shapes = np.empty((SAMPLES, size, *element.splines.c.shape), np.float32)
+    responses = np.empty((samples, 2, size, size), np.float32)
+    shapes = np.empty((samples, size, *element.splines.c.shape), np.float32)
     for i, cell in enumerate(cells):
         response, shapes[i] = element.solved(cell, shapes=True)
         response = inverse @ response @ inverse.T
         responses[i] = np.linalg.cholesky((response + response.T) / 2), (response - response.T) / 2
-    features = _features(inputs)
-    trunk, readout = _fitted(features, responses.reshape(SAMPLES, -1), TOLERANCES["response"])
+    features = _features(inputs, ORDERS[patch])
+    trunk, readout = _fitted(features, responses.reshape(samples, -1), TOLERANCES["response"])
     factor, skew = readout.reshape(-1, 2, size, size).swapaxes(0, 1)
     skew = unit @ skew @ unit.T
-    shape_trunk, shape_readout = _fitted(features, shapes.reshape(SAMPLES, -1), TOLERANCES["shapes"])
+    shape_trunk, shape_readout = _fitted(features, shapes.reshape(samples, -1), TOLERANCES["shapes"])
     arrays = {"trunk": trunk, "factor": unit @ factor, "skew": (skew - skew.swapaxes(1, 2)) / 2}
     arrays |= {"shape_trunk": shape_trunk, "shapes": shape_readout}
     return {name: array.astype(np.float32) for name, array in arrays.items()}
@@ -103,37 +101,45 @@ class Learned:
 
     def _image(self, flip_x: bool, flip_y: bool, swap: bool) -> np.ndarray:
         """The matrix that takes moments from the cell that the model knows to the cell that is asked for."""
-        steps = (self.element.mirror(0), self.element.mirror(1), self.element.swap)
+        steps = self.element.symmetries
         chosen = [step for step, taken in zip(steps, (flip_x, flip_y, swap)) if taken]
         return reduce(np.matmul, chosen, np.eye(len(steps[0])))[:-1, :-1].astype(np.float32)
 
-    def responses(self, cells: np.ndarray) -> np.ndarray:
-        found = np.empty((len(cells), *self.element.swap.shape))
+    def responses(self, cells: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """A few rows of the cells at a time, and their responses, which the element has yet to complete."""
         (patches, inputs), swapped = _inputs(cells), np.abs(cells[:, 1]) > np.abs(cells[:, 0])
         sense = np.sign(np.where(swapped, cells[:, 1], cells[:, 0]))[:, None].astype(np.float32)
         for (patch, opposed, swap), chunks in _groups(patches, cells[:, 0] * cells[:, 1] < 0, swapped):
             arrays, image = self.patches[patch], self._image(opposed and swap, opposed and not swap, swap)
-            factors, skews = image @ arrays["factor"], image @ arrays["skew"] @ image.T
+            source, sign = np.abs(image).argmax(1), image.sum(1)
+            entries, signs = source[:, None] * len(source) + source, np.outer(sign, sign)
             for rows in chunks:
-                hidden = _features(inputs[rows]).T @ arrays["trunk"]
-                factor = np.tensordot(hidden, factors, 1)
-                inner = factor @ factor.swapaxes(1, 2).copy() + np.tensordot(sense[rows] * hidden, skews, 1)
-                found[rows] = self.element.completed(inner, cells[rows])
-        return found
+                hidden = _features(inputs[rows], ORDERS[patch]).T @ arrays["trunk"]
+                factor = np.tensordot(hidden, arrays["factor"], 1)
+                inner = factor @ factor.swapaxes(1, 2).copy()
+                inner += np.tensordot(sense[rows] * hidden, arrays["skew"], 1)
+                if opposed or swap:
+                    inner = inner.reshape(len(rows), -1).take(entries, 1, factor, "clip")
+                    inner *= signs
+                yield rows, inner
 
     def functions(self, cells: np.ndarray, moments: np.ndarray, loads: np.ndarray) -> np.ndarray:
         """Spline coefficients of solutions with the mean zero."""
         found = np.empty((len(cells), *self.element.splines.c.shape))
         (patches, inputs), swapped = _inputs(cells), np.abs(cells[:, 1]) > np.abs(cells[:, 0])
         size = np.abs(moments).max(1, keepdims=True) + 1e-300
-        for (patch, *flips, swap), chunks in _groups(patches, *(cells[:, :2] < 0).T, swapped):
-            arrays, image = self.patches[patch], self._image(*flips, swap)
+        for (patch, flip_x, flip_y, swap), chunks in _groups(patches, *(cells[:, :2] < 0).T, swapped):
+            arrays, image = self.patches[patch], self._image(flip_x, flip_y, swap)
             for rows in chunks:
-                hidden = _features(inputs[rows]).T @ arrays["shape_trunk"]
+                hidden = _features(inputs[rows], ORDERS[patch]).T @ arrays["shape_trunk"]
                 known = (moments[rows, :-1] / size[rows]).astype(np.float32) @ image
                 mixed = (hidden[:, :, None] * known[:, None, :]).reshape(len(rows), -1)
-                shapes = (size[rows] * (mixed @ arrays["shapes"].reshape(mixed.shape[1], -1))).reshape(found[rows].shape)
-                found[rows] = np.flip(shapes.swapaxes(1, 2) if swap else shapes, 1 + np.flatnonzero(flips))
+                shapes = (size[rows] * (mixed @ arrays["shapes"].reshape(mixed.shape[1], -1))).reshape(
+                    found[rows].shape
+                )
+                found[rows] = (shapes.swapaxes(1, 2) if swap else shapes)[
+                    :, :: -1 if flip_x else 1, :: -1 if flip_y else 1
+                ]
         return found
 
 

@@ -1,5 +1,6 @@
 """A grid of square cells and their coefficients, from a case and perhaps a file."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,9 +11,9 @@ from numpy.polynomial.legendre import leggauss
 from benard.equations.record import SPACE
 from benard.equations.wall import Wall
 from benard.errors import InputError
+from benard.mhm.element import polynomials, source_orders, steepness
 from benard.models.frame import Axis
 from benard.models.points import Points
-from benard.mhm.element import polynomials, source_orders, steepness
 from benard.problem.case import TRANSPORT, Case
 from benard.problem.coefficients import checked_values, symbols_of
 from benard.problem.family import check_posed
@@ -140,7 +141,7 @@ def _shape(axes: tuple[Axis, ...], cells: tuple[int, int] | None, given: Mapping
     if shape[0] * shape[1] > MOST_CELLS:
         raise InputError(f"{shape[0]} by {shape[1]} cells are more than the limit of {MOST_CELLS:,}. Use fewer.")
     sides = [2 * axis.half / count for axis, count in zip(axes, shape)]
-    if not np.isclose(*sides, rtol=1e-9, atol=0):
+    if not math.isclose(sides[0], sides[1]):
         raise InputError(f"Cells must be square, but would be {sides[0]:g} by {sides[1]:g}. Change their numbers.")
     return shape[0], shape[1]
 

@@ -95,20 +95,49 @@ def _dissection(places: np.ndarray, *extent: int) -> np.ndarray:
 
 
 def solve(medium: Medium, degree: int, grading: str, learned: Mapping[Element, Learned]) -> Solution:
+    began, seconds = perf_counter(), {"local": 0.0}
     skeleton, cells = Skeleton(medium, degree, grading, learned), medium.cells
-    began = perf_counter()
-    responses = [group.solver.responses(cells[group.rows]) for group in skeleton.groups]
-    seconds = {"local": perf_counter() - began}
+    sources = medium.side**2 * medium.f / medium.k[:, None]
+    maps = [_condensed(group, cells[group.rows], sources[group.rows], seconds) for group in skeleton.groups]
+    values, count = _traces(medium, skeleton, [outer for outer, _ in maps])
+    seconds["global"] = perf_counter() - began - seconds["local"]
 
-    blocks, load, interiors = [], np.zeros(skeleton.size), []
-    for group, response in zip(skeleton.groups, responses):
-        # The moments over a cell follow from those on its faces.
-        k, outer = medium.k[group.rows, None, None], group.unknowns.shape[1]
-        source = medium.side**2 * medium.f[group.rows, :, None] / k
-        interiors.append(np.linalg.inv(response[:, outer:, outer:]) @ np.c_[-response[:, outer:, :outer], source])
-        coupled = response[:, :outer, outer:] @ interiors[-1]
-        blocks.append((group.unknowns, k * (response[:, :outer, :outer] + coupled[..., :-1])))
-        np.add.at(load, group.unknowns, -(k * coupled[..., -1:])[..., 0])
+    means, outflow, pieces = np.empty(len(cells)), np.empty((len(cells), 4)), []
+    for group, pair in zip(skeleton.groups, maps):
+        rows, traces, element = group.rows, values[group.unknowns], group.element
+        fluxes, inside = (np.matvec(affine[..., :-1], traces) + affine[..., -1] for affine in pair)
+        means[rows], level = inside[:, -1], element.constant_loads(cells[rows])
+        carried = level[:, : traces.shape[1]] * traces
+        outflow[rows] = -medium.k[rows, None] * (fluxes + carried)[:, :: element.per_face]
+        moments = np.c_[traces, inside] - means[rows, None] * element.constant
+        loads = np.c_[fluxes, sources[rows]] - means[rows, None] * level
+        pieces.append((group, group.solver.functions(cells[rows], moments, loads) + means[rows, None, None]))
+    seconds["shapes"] = perf_counter() - began - sum(seconds.values())
+    return Solution(medium, pieces, means, outflow, count, seconds)
+
+
+def _condensed(group: Group, cells: np.ndarray, sources: np.ndarray, seconds: dict[str, float]) -> list[np.ndarray]:
+    """Affine maps from each cell's face moments to its face loads, and to its moments inside."""
+    n = group.unknowns.shape[1]
+    outer, inner = np.zeros((len(cells), n, n + 1)), np.empty((len(cells), sources.shape[1], n + 1))
+    asked = perf_counter()
+    for rows, part in group.solver.responses(cells):
+        seconds["local"] += perf_counter() - asked
+        response = group.element.completed(part, cells[rows])
+        inner[rows] = np.linalg.inv(response[:, n:, n:]) @ np.c_[-response[:, n:, :n], sources[rows, :, None]]
+        outer[rows] = response[:, :n, n:] @ inner[rows]
+        outer[rows, :, :n] += response[:, :n, :n]
+        asked = perf_counter()
+    return [outer, inner]
+
+
+def _traces(medium: Medium, skeleton: Skeleton, maps: list[np.ndarray]) -> tuple[np.ndarray, int]:
+    """The face moments for which the fluxes balance and the walls' conditions hold, and how many were unknown."""
+    blocks, load = [], np.zeros(skeleton.size)
+    for group, affine in zip(skeleton.groups, maps):
+        k = medium.k[group.rows, None]
+        blocks.append((group.unknowns, k[..., None] * affine[..., :-1]))
+        np.add.at(load, group.unknowns, -k * affine[..., -1])
     values, fixed = np.zeros(skeleton.size), np.zeros(skeleton.size, bool)
     for wall, unknowns, matrices, moments in _wall_terms(medium, skeleton):
         if wall.flux:
@@ -121,21 +150,7 @@ def solve(medium: Medium, degree: int, grading: str, learned: Mapping[Element, L
     free = free[~fixed[free]]
     matrix = _assembled(blocks, skeleton.size)
     values[free] = _solved(matrix[free][:, free], (load - matrix @ values)[free])
-    seconds["global"] = perf_counter() - began - seconds["local"]
-
-    means, outflow, pieces = np.empty(len(cells)), np.empty((len(cells), 4)), []
-    for group, response, interior in zip(skeleton.groups, responses, interiors):
-        rows, traces, step = group.rows, values[group.unknowns], group.element.per_face
-        moments = np.c_[traces, np.matvec(interior[..., :-1], traces) + interior[..., -1]]
-        loads = np.matvec(response, moments)
-        normal = np.repeat(cells[rows, :2], 2, 1) * [-1, 1, -1, 1]
-        outflow[rows] = medium.k[rows, None] * (normal * traces[:, ::step] - loads[:, : 4 * step : step])
-        means[rows] = moments[:, -1]
-        rest = moments - moments[:, -1:] * group.element.constant
-        functions = group.solver.functions(cells[rows], rest, np.matvec(response, rest))
-        pieces.append((group, functions + means[rows, None, None]))
-    seconds["shapes"] = perf_counter() - began - sum(seconds.values())
-    return Solution(medium, pieces, means, outflow, len(free), seconds)
+    return values, len(free)
 
 
 def _wall_terms(medium: Medium, skeleton: Skeleton) -> Iterator[tuple[Wall, np.ndarray, np.ndarray, np.ndarray]]:

@@ -47,7 +47,8 @@ class Features:
         self.fronts = [geometry.front(faces, unit) for faces in geometry.fronts]
         self.corners: list[tuple[Array, Array]] = []
         """For each pair of axes with layers, two numbers that vanish together only where their walls meet."""
-        self.rises = self.thin = d = geometry.distances(unit) if geometry.faces else None
+        d: Array = geometry.distances(unit) if geometry.faces else None
+        self.rises = self.thin = d
         if not geometry.layered:
             return
         rate, steepest = geometry.rates(unit)
@@ -82,11 +83,16 @@ class Features:
             step, bump = erf(gap / width), jnp.exp(-((gap / width) ** 2))
             kink = (gap * step + width * bump / math.sqrt(math.pi)) / (1 + width)
             found += [step, bump, kink, gap / jnp.sqrt(gap**2 + (REACH * width) ** 2)]
-        # A coefficient's own waves and steps reappear in the solution.
+        for name, wavenumber in geometry.waves.items():
+            u, turn = self.unit[self.frame.names.index(name)], wavenumber(at) * self.frame.axis(name).half
+            phases = jnp.stack([turn * (1 + u), turn * (1 - u), turn * 4 + 0 * u])
+            found += [jnp.sin(phases), jnp.cos(phases), 2 / jnp.sqrt(1 + phases[:2] ** 2) - 1]
+        # A coefficient's own waves and steps reappear in the solution, the weaker the faster they are.
+        spots = self.frame.place(list(np.random.default_rng(0).uniform(-1, 1, (len(self.unit), 64))))
         for names, functions in ((("sin", "cos"), (jnp.sin, jnp.cos)), (("tanh",), (jnp.tanh,))):
-            phases = {phase.source: phase for part in geometry.expressions for phase in part.arguments(*names)}
-            moving = [phase for phase in phases.values() if phase.names & {"t", *SPACE}]
-            found += [function(phase(at)) for phase in moving for function in functions]
+            arguments = {phase.source: phase for part in geometry.expressions for phase in part.arguments(*names)}
+            for phase in (phase for phase in arguments.values() if phase.names & {"t", *SPACE}):
+                found += [function(phase(at)) / np.std(phase(spots, np)).clip(min=1) for function in functions]
         return jnp.vstack(found)
 
     def gain(self, scale: Scale) -> Array:

@@ -35,6 +35,8 @@ class Geometry:
     """Pairs of faces through which the flow enters. Their corner casts an interior layer downstream."""
     clashing: bool
     """Whether two walls' values differ where they meet."""
+    waves: dict[str, Expression]
+    """The wavenumber along each axis on which the equation oscillates by itself, in terms of the parameters."""
 
     @staticmethod
     def described(
@@ -59,8 +61,9 @@ class Geometry:
         named = {name: formula(source) for name, source in spec["coefficients"].items()}
         walls = [Wall(face, field, flux, formula(0 if flux else source)) for face, field, flux, source in spec["walls"]]
         fronts = tuple((tuple(first), tuple(second)) for first, second in spec["fronts"])
+        waves = {axis: formula(source) for axis, source in spec["waves"].items()}
         transport = Transport.of(named) if named else None
-        return Geometry(text, frame, transport, tuple(walls), tuple(spec["ignored"]), fronts, spec["clashing"])
+        return Geometry(text, frame, transport, tuple(walls), tuple(spec["ignored"]), fronts, spec["clashing"], waves)
 
     def face(self, wall: Wall) -> Face:
         return self.frame.names.index(wall.axis), wall.side

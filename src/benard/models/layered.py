@@ -18,7 +18,6 @@ from benard.models.geometry import Geometry
 from benard.models.mlp import Layers, Streams, in_batches, propagate
 from benard.models.points import Points
 
-
 Prepared = list[Array]
 """The streams that do not depend on the weights. Their rows are the inputs, and then each field's envelope."""
 

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +17,7 @@ from benard.models.features import Features
 from benard.models.frame import Axis, Face, Frame, Scale
 from benard.models.geometry import Geometry, Unit, onto
 from benard.problem.coefficients import Symbols, check_smooth, checked_values, probes
+from benard.problem.scales import SLOWEST
 from benard.problem.terms import Term
 from benard.problem.walls import face_probes, targets
 
@@ -23,8 +25,11 @@ THINNEST = 1e-12
 """In lengths of its axis. A double cannot tell enough points apart in a thinner layer."""
 
 
-def build_geometry(axes: tuple[Axis, ...], symbols: Symbols, walls: Sequence[Wall], alone: bool) -> Geometry:
+def build_geometry(
+    frame: Frame, symbols: Symbols, terms: Sequence[Term], walls: Sequence[Wall], alone: bool
+) -> Geometry:
     """`alone` says that the case's own equation is all there is: no data, and no equations of the user's."""
+    axes = frame.axes
     transport = symbols.transport([axis.name for axis in axes if not axis.parameter])
     if transport:
         values = checked_values(transport, probes(axes))
@@ -40,6 +45,7 @@ def build_geometry(axes: tuple[Axis, ...], symbols: Symbols, walls: Sequence[Wal
         ignored=_invariant(axes, transport, walls) if transport and alone else [],
         fronts=list(_fronts(axes, transport, walls)) if transport else [],
         clashing=_clashing(axes, walls),
+        waves=_waves(_unscaled(frame), terms),
     )
 
 
@@ -100,6 +106,30 @@ def _clashing(axes: Sequence[Axis], walls: Sequence[Wall]) -> bool:
     return bool(max(jumps, default=0.0) > 1e-12 * size)
 
 
+def _unscaled(frame: Frame) -> Frame:
+    return replace(frame, scales={name: Scale(scale.offset, 1.0) for name, scale in frame.scales.items()})
+
+
+def _waves(frame: Frame, terms: Sequence[Term]) -> dict[str, str]:
+    """Where a field and its second derivative have factors of one sign: their wavenumber, linear in the parameters."""
+    unit = list(np.random.default_rng(0).uniform(-1, 1, (len(frame.axes), 256)).astype(np.float32))
+    names = ["1", *(axis.name for axis in frame.axes if axis.parameter)]
+    at = frame.place(unit) | {"1": np.ones(256)}
+    found = {}
+    for term in (term for term in terms if not term.face):
+        outputs = dict.fromkeys(term.requests, np.zeros(256, np.float32))
+        slopes = jax.device_get(jax.jit(partial(term.linearised, frame))(outputs, unit)[1])
+        for request, slope in slopes.items():
+            for orders, factor in (part for part in frame.orders(request) if 2 in part[0]):
+                with np.errstate(all="ignore"):
+                    turns = np.nan_to_num(np.sqrt(slopes.get((request[0], ()), 0.0) / (factor * slope)), posinf=0)
+                axis = frame.axes[orders.index(2)]
+                if turns.max() > SLOWEST:
+                    line = np.linalg.lstsq(np.transpose([at[name] for name in names]), turns / axis.half)[0]
+                    found[axis.name] = " + ".join(f"{c:.6g} * {name}" for c, name in zip(line, names))
+    return found
+
+
 def sensitivities(terms: Sequence[Term], frame: Frame, geometry: Geometry, unit: Unit) -> list[Array]:
     """How large each term's residual is, point by point, for an error as large as the solution and as steep.
 
@@ -113,9 +143,11 @@ def sensitivities(terms: Sequence[Term], frame: Frame, geometry: Geometry, unit:
         return jax.jvp(coordinates, (list(unit),), ([d + jnp.zeros_like(unit[0]) for d in direction],))[1]
 
     gradients = jax.vmap(gradient)(jnp.eye(len(unit)))
-    gain = Features(geometry, unit).gain(next(iter(frame.scales.values())))
     found = []
     for term in terms:
+        if geometry.transport and term.name == geometry.transport.equation.name:
+            # The steep slopes of a wavy coefficient cancel in a smooth error, and would hide it.
+            term = replace(term, residual=geometry.transport.frozen)
         slopes = term.linearised(frame, dict.fromkeys(term.requests, jnp.ones_like(unit[0])), unit)[1]
         parts: dict[tuple[str, int], Array] = {}
         for request, slope in slopes.items():
@@ -123,15 +155,15 @@ def sensitivities(terms: Sequence[Term], frame: Frame, geometry: Geometry, unit:
                 steepness = jnp.prod(gradients[np.repeat(range(len(orders)), orders)], 0) if any(orders) else 1.0
                 key = request[0], sum(orders)
                 parts[key] = parts.get(key, 0.0) + jnp.atleast_2d(slope * factor * steepness)
-        found.append(gain * sum(jnp.abs(part).sum(0) for part in parts.values()))
+        found.append(sum(jnp.abs(part).sum(0) for part in parts.values()))
     return found
 
 
 @jax.enable_x64(True)
 def sized(frame: Frame, geometry: Geometry, terms: Sequence[Term]) -> Frame:
     """The frame, with each field at least as large as the sources make it."""
-    plain = replace(frame, scales={name: Scale(scale.offset, 1.0) for name, scale in frame.scales.items()})
-    smooth, rng = replace(geometry, transport=None, fronts=()), np.random.default_rng(0)
+    plain = _unscaled(frame)
+    smooth, rng = replace(geometry, walls=(), fronts=()), np.random.default_rng(0)
     unit = [rng.uniform(-1, 1, (32, 1 if axis.parameter else 512)) + np.zeros(512) for axis in frame.axes]
 
     def ratio(term: Term, columns: list[Array]) -> Array:

@@ -136,7 +136,7 @@ def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equ
         face = (names.index(wall.axis), wall.side)
         terms.append(Term(wall.name, wall.residual, requests_of(wall.residual, names), face))
     frame = Frame(axes, field_scales(fields, axes, blocks, walls, flow, solved))
-    geometry = build_geometry(axes, symbols, walls, not (sources or extra)) if solved else None
+    geometry = build_geometry(frame, symbols, terms, walls, not (sources or extra)) if solved else None
     if geometry:
         frame = sized(frame, geometry, terms)
     blocks = [_scaled(in_unit_box(block, axes), frame) for block in blocks]

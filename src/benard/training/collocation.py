@@ -10,7 +10,7 @@ from jax.scipy.special import ndtri
 
 from benard.equations.record import Array, Request
 from benard.models.base import Model
-from benard.models.features import unstretched
+from benard.models.features import Features, unstretched
 from benard.models.mlp import BATCH
 from benard.models.points import Points
 from benard.problem.family import sensitivities
@@ -42,7 +42,7 @@ class Collocation:
         self.problem, self.geometry = problem, problem.geometry
         self.terms = [term for term in problem.terms if not problem.met_exactly(term)]
         self.requests = tuple(sorted({*requests_in(self.terms), *((name, ()) for name in problem.frame.fields)}))
-        shares = {term.name: 0.06 if term.face else 1.0 for term in self.terms}
+        shares = {term.name: 0.2 if term.face else 1.0 for term in self.terms}
         shares |= {f"data_{name}": 0.2 for name in problem.observed}
         ends = np.round(BATCH * np.cumsum([0, *shares.values()]) / sum(shares.values())).astype(int).tolist()
         self.rows = {name: slice(start, end) for name, start, end in zip(shares, ends, ends[1:])}
@@ -80,9 +80,9 @@ class Collocation:
         for term in self.terms:
             if term.face:
                 unit[term.face[0]] = unit[term.face[0]].at[self.rows[term.name]].set(term.face[1])
-        weight = jnp.ones(BATCH)
+        weight, gain = jnp.ones(BATCH), Features(geometry, unit).gain(next(iter(self.problem.frame.scales.values())))
         for term, size in zip(self.terms, sensitivities(self.terms, self.problem.frame, geometry, unit)):
-            weight = weight.at[self.rows[term.name]].set(1 / (size[self.rows[term.name]] + 1e-300))
+            weight = weight.at[self.rows[term.name]].set(1 / ((gain * size)[self.rows[term.name]] + 1e-300))
         return jnp.stack(unit, 1), weight
 
     def _graded(self, index: int, seed: Array, unit: list[Array]) -> Array:

@@ -36,7 +36,7 @@ class LayeredMethod:
         self.frame, self.geometry = problem.frame, collocation.geometry
         self.streams = Streams.needed(self.frame, collocation.requests)
         varying = sum(0.5 if a.parameter else 1.0 for a in self.frame.axes if a.name not in self.geometry.ignored)
-        width = settings.width or int(np.clip(6 * varying + 3, 12, 24))
+        width = settings.width or int(np.clip(6 * varying + 3 * len(self.frame.fields), 12, 24))
         rng = np.random.default_rng([seed, 2])
         with jax.enable_x64(True):
             self.first = Layered.initial(

@@ -24,7 +24,7 @@ LEAST_DAMPING = 1e-17
 @partial(jax.jit, donate_argnums=0)
 def _accumulated(normal: Array, jacobian: Jacobian) -> Array:
     """Adds the upper blocks of JᵀJ, which are all that its Cholesky factor needs."""
-    blocks = [sum(x[:, None] * by for x, by in pairs).reshape(-1, pairs[0][0].shape[1]) for pairs in jacobian]
+    blocks = [jnp.reshape(sum(x[:, None] * by for x, by in pairs), (-1, pairs[0][0].shape[1])) for pairs in jacobian]
     starts = np.cumsum([0, *map(len, blocks)])
     for i, j in itertools.combinations_with_replacement(range(len(blocks)), 2):
         place = np.s_[starts[i] : starts[i + 1], starts[j] : starts[j + 1]]
@@ -34,7 +34,7 @@ def _accumulated(normal: Array, jacobian: Jacobian) -> Array:
 
 @jax.jit
 def _pulled(jacobian: Jacobian, residuals: Array) -> Array:
-    return jnp.concatenate([sum((x * residuals) @ by.T for x, by in pairs).ravel() for pairs in jacobian])
+    return jnp.concatenate([jnp.ravel(sum((x * residuals) @ by.T for x, by in pairs)) for pairs in jacobian])
 
 
 def marquardt_step(
