@@ -81,6 +81,7 @@ def test_one_model_holds_eight_decades(family):
 
 
 def test_a_query_outside_the_range_is_refused_unless_asked_for(family):
+    assert benard.predict(family, {"x": 1 + 1e-7, "y": 0.5, "k": 1e-8})["u"] == 0
     query = pd.DataFrame({"x": 0.5, "y": 0.5, "K": [1.1]})
     with pytest.raises(benard.InputError, match=r"k from 1\.1 to 1\.1, outside"):
         benard.predict(family, query)

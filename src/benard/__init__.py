@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from benard.api.reproducing import reproduce
     from benard.api.run import Run
     from benard.api.scoring import score
+    from benard.api.simulating import simulate
+    from benard.api.thinning import thin
     from benard.equations.base import Equation, equation
     from benard.errors import FitError, InputError
 
@@ -28,6 +30,8 @@ __all__ = [
     "report",
     "reproduce",
     "score",
+    "simulate",
+    "thin",
 ]
 
 _HOMES = {
@@ -39,6 +43,8 @@ _HOMES = {
     "api.reproducing": ["reproduce"],
     "api.run": ["Run"],
     "api.scoring": ["score"],
+    "api.simulating": ["simulate"],
+    "api.thinning": ["thin"],
     "equations.base": ["Equation", "equation"],
     "errors": ["FitError", "InputError"],
 }

@@ -25,6 +25,7 @@ app = typer.Typer(
 
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `fit` wrote.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a run that is already in the folder.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
 Extrapolate = Annotated[bool, Option("--extrapolate", help="Allow points outside the fitted box and ranges.")]
 
 
@@ -37,6 +38,17 @@ def _exits() -> Iterator[None]:
         stopped = isinstance(error, KeyboardInterrupt)
         print(f"{'Interrupted.' if stopped else 'Error:'} {error}", file=sys.stderr)
         raise typer.Exit(130 if stopped else 2 if isinstance(error, InputError) else 3) from error
+
+
+def _words(text: str) -> list[str]:
+    return [word.strip() for word in text.split(",") if word.strip()]
+
+
+def _numbers(text: str) -> dict[str, float]:
+    try:
+        return {name.strip(): float(value) for name, value in (word.split("=") for word in _words(text))}
+    except ValueError as error:
+        raise InputError(f"'{text}' is not a list of name=number. Write it like T=0.25,u=0.1.") from error
 
 
 def _print_verdict(run: Any) -> None:
@@ -84,7 +96,7 @@ def fit(
     viscosity: Annotated[float | None, Option(help="For plain Navier-Stokes, in the data's units.")] = None,
     steady: Annotated[bool | None, Option("--steady", help="The flow does not change in time.")] = None,
     dimensions: Annotated[int | None, Option(help="2 says that a flow given on one plane is 2D.")] = None,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
+    quiet: Quiet = False,
 ) -> None:
     """Fit all fields to the equations and any data. With no --time or --steps, stop when that no longer helps."""
     with _exits():
@@ -109,7 +121,7 @@ def predict(
 ) -> None:
     """Evaluate a run at a file's coordinates, in that file's order."""
     with _exits():
-        names = [name.strip() for name in fields.split(",")] if fields else None
+        names = _words(fields or "")
         benard.predict(
             run,
             like,
@@ -146,6 +158,48 @@ def report(
 
 
 @app.command()
+def simulate(
+    case: Annotated[Path, Argument(help="A TOML file with the equation, domain, walls and [simulation].")],
+    out: Annotated[Path, Option("--out", "-o", help="The NetCDF file for the snapshots.")],
+    resume: Annotated[bool, Option("--resume", help="Go on from the restart file.")] = False,
+    overwrite: Annotated[bool, Option("--overwrite", help="Replace an earlier simulation.")] = False,
+    quiet: Quiet = False,
+) -> None:
+    """Simulate convection with the built-in DNS, and check its resolution and heat balance."""
+    with _exits():
+        found = benard.simulate(case, out, resume=resume, overwrite=overwrite, progress=not quiet).attrs
+        print("Nu {Nu:.4g} over the recorded time; heat imbalance {heat_imbalance:.1e}; {steps} steps".format(**found))
+        print(
+            "{cells_in_layer:.1f} cells in a thermal layer; the widest is {widest_cell:.2f} smallest scales".format(
+                **found
+            )
+        )
+        for warning in found["warnings"].splitlines():
+            print(f"- {warning}")
+
+
+@app.command()
+def thin(
+    reference: Annotated[Path, Argument(help="A flow with all its values.")],
+    out: Annotated[Path, Option("--out", "-o", help="The observations: .nc or .csv.")],
+    bulk: Annotated[str, Option(help="The share to keep by field, such as T=0.25,velocity=0.01.")] = "",
+    faces: Annotated[str, Option(help="Keep the velocity on these, such as x_min,z_max, or on all.")] = "",
+    first: Annotated[float, Option(help="The share of the first snapshot's velocity and T to keep.")] = 0.0,
+    plane: Annotated[str, Option(help="Take --bulk from this plane alone, such as y=0.6.")] = "",
+    every: Annotated[int, Option(help="Keep every nth snapshot.")] = 1,
+    noise: Annotated[float, Option(help="Add noise, in units of each field's standard deviation.")] = 0.0,
+    seed: Annotated[int, Option(help="The random seed.")] = 0,
+) -> None:
+    """Thin a reference flow into the observations that a measurement would give."""
+    with _exits():
+        kept = benard.thin(
+            reference, out, bulk=_numbers(bulk), faces=_words(faces), first=first, plane=_numbers(plane),
+            every=every, noise=noise, seed=seed,
+        )  # fmt: skip
+        print(", ".join(f"{name}: {int(kept[name].count()):,} values" for name in "uvwpT" if name in kept))
+
+
+@app.command()
 def multiscale(
     case: Annotated[Path, Argument(help="A TOML file with the equation, domain, walls and cells.")],
     out: Annotated[Path, Option("--out", "-o", help="The result: .nc, .csv, or a folder for solution.nc.")],
@@ -171,7 +225,7 @@ def reproduce(
     name: Annotated[str, Argument(help="The paper: boundary-layers.")],
     out: Annotated[Path | None, Option("--out", "-o", help="The folder for runs and report (default: NAME).")] = None,
     seconds: Annotated[float, Option("--time", help="Seconds for each fit.")] = 15.0,
-    quiet: Annotated[bool, Option("--quiet", "-q", help="Show no progress.")] = False,
+    quiet: Quiet = False,
 ) -> None:
     """Run a paper's experiments with its own setup, beside our default. An interrupted study goes on where it was."""
     with _exits():

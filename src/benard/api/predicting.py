@@ -17,11 +17,10 @@ from benard.equations.transport import Transport
 from benard.errors import InputError, suggestion
 from benard.formats import files, table
 from benard.models.fitted import Fitted
-from benard.models.frame import Frame
+from benard.models.frame import ROUNDING, Frame
 from benard.models.points import Points
 from benard.problem.case import FLOW_KEYS, TRANSPORT, load_case
 from benard.problem.coefficients import symbols_of
-from benard.problem.domain import ROUNDING
 from benard.problem.layout import locate, with_names
 
 Quantity = Callable[[Fields], Array]

@@ -13,24 +13,39 @@ from benard.training.loop import Fit
 
 
 @contextmanager
-def progress_bar(fit: Fit, budget: Budget, shown: bool) -> Iterator[Callable[[str], None]]:
-    """Yields the function that redraws the bar. Without a terminal, each stage gets one line."""
+def _bar(shown: bool, total: float | None) -> Iterator[Callable[[object, str, float], None]]:
+    """Yields the function that redraws a bar with a stage, a text and a share. Without a terminal, a stage is a line."""
     console, stages = Console(stderr=True, quiet=not shown), set()
     columns = (TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn())
     with Progress(
         *columns, console=console, refresh_per_second=2, transient=True, disable=not console.is_terminal
     ) as bar:
-        task = bar.add_task("compiling", total=1 if budget.timed or budget.steps else None)
+        task = bar.add_task("compiling", total=total)
 
-        def update(stage: str) -> None:
-            misfit = f", misfit {fit.history[fit.best_index].merit ** 0.5:.2%}" if fit.best_index else ""
-            text = f"{stage}, step {budget.step}{misfit}"
-            bar.update(task, description=text, completed=budget.progress)
+        def update(stage: object, text: str, completed: float) -> None:
+            bar.update(task, description=text, completed=completed)
             if stage not in stages and not console.is_terminal:
                 console.print(text, highlight=False)
             stages.add(stage)
 
         yield update
+
+
+@contextmanager
+def progress_bar(fit: Fit, budget: Budget, shown: bool) -> Iterator[Callable[[str], None]]:
+    with _bar(shown, 1 if budget.limited else None) as redraw:
+
+        def update(stage: str) -> None:
+            misfit = f", misfit {100 * fit.history[fit.best_index].merit ** 0.5:.3g}%" if fit.best_index else ""
+            redraw(stage, f"{stage}, step {budget.step}{misfit}", budget.progress)
+
+        yield update
+
+
+@contextmanager
+def time_bar(end: float, shown: bool) -> Iterator[Callable[[float], None]]:
+    with _bar(shown, end) as redraw:
+        yield lambda time: redraw(int(10 * time / end), f"t = {time:.2f} of {end:g}", time)
 
 
 @contextmanager

@@ -134,12 +134,9 @@ class Learned:
                 hidden = _features(inputs[rows], ORDERS[patch]).T @ arrays["shape_trunk"]
                 known = (moments[rows, :-1] / size[rows]).astype(np.float32) @ image
                 mixed = (hidden[:, :, None] * known[:, None, :]).reshape(len(rows), -1)
-                shapes = (size[rows] * (mixed @ arrays["shapes"].reshape(mixed.shape[1], -1))).reshape(
-                    found[rows].shape
-                )
-                found[rows] = (shapes.swapaxes(1, 2) if swap else shapes)[
-                    :, :: -1 if flip_x else 1, :: -1 if flip_y else 1
-                ]
+                shapes = size[rows] * (mixed @ arrays["shapes"].reshape(mixed.shape[1], -1))
+                shapes = shapes.reshape(-1, *found.shape[1:]).swapaxes(1, 2 if swap else 1)
+                found[rows] = shapes[:, :: -1 if flip_x else 1, :: -1 if flip_y else 1]
         return found
 
 

@@ -10,6 +10,9 @@ from benard.equations.record import LAPLACIAN, SPACE, Array, Fields, Request
 from benard.models.points import Points
 from benard.models.tensor import Sum
 
+ROUNDING = 1e-6
+"""Coordinates may overshoot an end by this share of the axis, as they do after a trip through float32 or text."""
+
 Face = tuple[int, float]
 """An axis' index, and -1 or 1 for its end."""
 

@@ -13,7 +13,7 @@ import numpy as np
 from benard.equations.record import Array, Request
 from benard.models.base import Model
 from benard.models.features import Features
-from benard.models.frame import Frame
+from benard.models.frame import ROUNDING, Frame
 from benard.models.geometry import Geometry
 from benard.models.mlp import Layers, Streams, in_batches, propagate
 from benard.models.points import Points
@@ -78,6 +78,8 @@ class Layered(Model):
         layers, plan = jax.device_put(self.layers), Streams.needed(self.frame, requests)
 
         def batch(unit: np.ndarray) -> dict[Request, Array]:
+            # A point that rounding has put just beyond a wall may be many widths of a layer beyond it.
+            unit = np.where(np.abs(unit) < 1 + 4 * ROUNDING, np.clip(unit, -1, 1), unit)
             prepared = prepare(self.geometry, self.frame, plan, unit)
             return _forward(layers, self.frame, self.activation, tuple(requests), prepared)
 

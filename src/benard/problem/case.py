@@ -153,6 +153,35 @@ class MultiscaleTable(Table):
     local: Literal["auto", "direct", "learned"] = "auto"
 
 
+class RegionTable(Table):
+    x: Interval | None = None
+    y: Interval | None = None
+    z: Interval | None = None
+
+
+class BlockTable(RegionTable):
+    T: Number
+
+
+class BoxTable(RegionTable):
+    points: tuple[Count, ...] | None = None
+
+
+class SimulationTable(Table):
+    cells: tuple[Annotated[int, Field(ge=6, le=4096, strict=True)], ...]
+    every: Positive = 0.1
+    stretch: Annotated[Number, Field(ge=0, le=3)] | None = None
+    courant: Annotated[Number, Field(ge=0.001)] = 1.0
+    settle: Annotated[Number, Field(ge=0)] = 10.0
+    initial: Annotated[Constant | Formula, Discriminator(_form)] | None = None
+    noise: Annotated[Number, Field(ge=0)] = 0.01
+    seed: Annotated[int, Field(ge=0, strict=True)] = 0
+    blocks: tuple[BlockTable, ...] = ()
+    box: BoxTable = BoxTable()
+    probes: tuple[tuple[Number, ...], ...] = ()
+    tracers: Annotated[int, Field(ge=0, le=10_000_000, strict=True)] = 0
+
+
 class Case(Table):
     equation: EquationTable = EquationTable()
     domain: DomainTable = DomainTable()
@@ -161,6 +190,7 @@ class Case(Table):
     parameters: dict[str, Parameter] | None = None
     training: TrainingTable = TrainingTable()
     multiscale: MultiscaleTable | None = None
+    simulation: SimulationTable | None = None
 
     @pydantic.model_validator(mode="after")
     def _consistent(self) -> "Case":
@@ -209,4 +239,5 @@ def load_case(source: str | Path | Mapping[str, Any] | Case | None) -> Case:
         first = error.errors()[0]
         place = ".".join(str(key) for key in first["loc"] if not str(key).startswith("<")) or "top level"
         cause = first["ctx"]["error"] if first["type"] == "value_error" else f"{first['msg']}, not {first['input']!r}."
+        cause = "this key is missing. Add it." if first["type"] == "missing" else cause
         raise InputError(f"{label}, {place}: {cause}") from error

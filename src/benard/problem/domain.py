@@ -6,13 +6,10 @@ import numpy as np
 
 from benard.equations.record import SPACE
 from benard.errors import InputError
-from benard.models.frame import Axis
+from benard.models.frame import ROUNDING, Axis
 from benard.models.points import Points
 from benard.problem.case import TRANSPORT, Case
 from benard.problem.observations import Block
-
-ROUNDING = 1e-6
-"""Coordinates may overshoot an end by this share of the axis, as they do after a trip through float32 or text."""
 
 
 def axis_names(case: Case, present: Collection[str], solved: bool = False) -> tuple[str, ...]:

@@ -108,6 +108,8 @@ def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equ
     solved = kind == TRANSPORT or (kind == "custom" and bool(ranged or case.initial or not sources))
     if not solved and not sources:
         raise InputError("There are no observations. Give one or more data files.")
+    if case.simulation and case.simulation.blocks:
+        raise InputError("`fit` takes no solid blocks. Fit a box of fluid, with no case or with one of its own.")
     if not solved and (ranged or case.initial):
         raise InputError("A flow takes no ranges and no [initial] table. Give numbers, and the first snapshot as data.")
     coordinates = axis_names(case, {str(name) for data in sources for name in data.variables}, solved)
@@ -115,7 +117,7 @@ def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equ
     symbols = symbols_of(case, space)
     names = (*coordinates, *(axis.name for axis in symbols.ranges))
     sources = [with_names(data, names[len(coordinates) :]) for data in sources]
-    flow, transport = _flow(case.equation, space), symbols.transport(coordinates)
+    flow, transport = flow_of(case.equation, space), symbols.transport(coordinates)
     equations = [*(flow.equations(space) if flow else [transport.equation] if transport else ()), *extra]
     weight = 1.0 if solved else PHYSICS
     terms = [Term(eq.name, eq.residual, requests_of(eq.residual, names), weight=weight * eq.weight) for eq in equations]
@@ -150,7 +152,7 @@ def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equ
     return problem if problem.layered else replace(problem, terms=_sized(problem))
 
 
-def _flow(table: EquationTable, space: tuple[str, ...]) -> Flow | None:
+def flow_of(table: EquationTable, space: tuple[str, ...]) -> Flow | None:
     up = table.up or space[-1]
     if up not in space:
         raise InputError(f"equation.up is {up}, but the axes are {', '.join(space)}. Choose one of them.")

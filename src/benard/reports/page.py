@@ -86,6 +86,10 @@ def _compared(guess: xr.Dataset, truth: xr.Dataset, plane: xr.Dataset) -> Iterat
         rows = [{f"{name}, {kind}": array for name, array in side.items()} for kind, side in kinds.items()]
         yield "Model and reference", _place(theirs), figures.maps(rows)
     yield "Model against reference", "Brighter cells hold more points.", figures.scatter(guess, truth)
-    yield "Distributions", "Pressure has lost its mean at each time.", figures.distributions(guess, truth)
+    yield (
+        "Distributions",
+        "Pressure has lost its mean at each time." * ("p" in truth),
+        figures.distributions(guess, truth),
+    )
     if "t" in plane.coords and truth["t"].size > 1:
         yield "Error over time", "", figures.errors_over_time(guess, truth)

@@ -25,8 +25,8 @@ MOST_WEIGHTS = 6000
 REVISITED = 0.3
 """The share of each step's points that lie beside the last step's, drawn by their squared residual."""
 
-ROUND_OFF = 1e-10
-"""A relative residual at which nothing is left to gain."""
+ROUND_OFF, AMPLE = 1e-10, 1e-7
+"""Relative residuals at which a fit ends: with a budget, and without."""
 
 
 class LayeredMethod:
@@ -81,14 +81,14 @@ class LayeredMethod:
         assert isinstance(model, Layered)
         budget = self.budget
         self.weights = np.concatenate([layer.ravel() for layer in model.layers])
-        if history[-1].merit < ROUND_OFF**2:
-            return "the residual is at the level of round-off"
+        if history[-1].merit < (ROUND_OFF if budget.limited else AMPLE) ** 2:
+            return "the residual is small enough"
         if budget.steps is not None:
             return Round(STAGE, self, max(budget.steps // 16, 10))
         if budget.timed:
             return Round(STAGE, self, 10**9, max((budget.spent + budget.seconds_left) / 16, 1))
         return (
-            "the residual stopped improving" if stalled(history, 0.5) else Round(STAGE, self, max(40, budget.step // 8))
+            "the residual stopped improving" if stalled(history, 0.4) else Round(STAGE, self, max(40, budget.step // 8))
         )
 
     @jax.enable_x64(True)

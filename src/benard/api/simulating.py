@@ -1,0 +1,149 @@
+"""Simulate convection, and stream what the case asks for to NetCDF."""
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import jax
+import numpy as np
+import xarray as xr
+
+from benard.api.progress import deferred_interrupt, time_bar
+from benard.dns import balance
+from benard.dns.marching import March
+from benard.dns.sampling import Resampler, at_points, scattered
+from benard.dns.scheme import State
+from benard.equations.record import Array
+from benard.errors import FitError, InputError
+from benard.formats import stream
+from benard.problem import simulation
+from benard.problem.case import FLOW_KEYS, Case, SimulationTable, load_case
+from benard.storage import group, read_archive, write_archive
+
+RESTART_SECONDS = 60.0
+MOST_SNAPSHOTS = 1_000_000
+
+
+@jax.enable_x64(False)
+def simulate(
+    case: str | Path | Mapping[str, Any],
+    out: str | Path,
+    *,
+    resume: bool = False,
+    overwrite: bool = False,
+    progress: bool = True,
+) -> xr.Dataset:
+    """Run the case from t = 0, and record it over the domain's range of t.
+
+    Returns the file `out`, opened lazily, with the checks among its attributes. Tracks, probes and the restart file
+    lie beside it. `resume` goes on from the restart file exactly, to a later end if the case now has one.
+    """
+    loaded, paths = load_case(case), _paths(Path(out))
+    table, times = _schedule(loaded)
+    cell = simulation.build_cell(loaded, table)
+    fine = march = March(cell, table.courant)
+    recorder = _Recorder(loaded, table, fine, paths)
+    held = [path for path in paths.values() if path.exists()]
+    if resume and overwrite:
+        raise InputError("--resume and --overwrite exclude each other. Choose one.")
+    if held and not (resume or overwrite):
+        raise InputError(f"{held[0]} exists. Choose another name, or pass --resume or --overwrite.")
+
+    # Stops lie at whole times before the record begins, so that a long spin-up can be restarted too.
+    switch = max(math.floor(times[0] - table.settle), 0)
+    stops = [*range(1, math.ceil(times[0])), *times.tolist()]
+    identity = loaded.updated("domain", t=[times[0], times[0] + 1]).tables()
+    header, arrays = read_archive(paths["restart"]) if resume and paths["restart"].exists() else ({"done": 0}, {})
+    if resume and header.get("case") != identity:
+        raise InputError(f"{paths['restart']} is missing, or is of another case. Only the end of t may change.")
+    if header["done"] <= switch and switch and (coarse := simulation.coarsened(cell)):
+        march = March(coarse, table.courant)
+    if resume:
+        march.state, march.tracers = jax.device_put((group(arrays, "state"), arrays["tracers"]))
+        march.time, march.steps = header["time"], header["steps"]
+    else:
+        march.begin({"T": simulation.first_temperature(loaded, table, march.cell)})
+
+    def save(done: int) -> float:
+        notes = {"case": identity, "done": done, "time": march.time, "steps": march.steps}
+        state = {f"state:{name}": values for name, values in march.state.items()}
+        write_archive(paths["restart"], notes, state | {"tracers": march.tracers})
+        return monotonic()
+
+    saved = save(header["done"])
+    for path in held if overwrite else ():
+        if path != paths["restart"]:
+            path.unlink()
+    with deferred_interrupt() as interrupted, time_bar(stops[-1], progress) as update:
+        for number, stop in list(enumerate(stops))[header["done"] :]:
+            if march is not fine and number == switch:
+                fine.take_over(march)
+                march = fine
+            try:
+                march.run_to(stop, update)
+            except FitError as error:
+                raise FitError(f"{error} What was recorded until then is kept in {out}.") from error
+            if (index := number - len(stops) + len(times)) >= 0:
+                recorder.record(index)
+            if interrupted() or stop == stops[-1] or monotonic() - saved > RESTART_SECONDS:
+                saved = save(number + 1)
+            if interrupted():
+                raise KeyboardInterrupt(f"The flow at t = {stop:g} is saved. Continue with --resume.")
+    with xr.open_dataset(out) as data:
+        found = balance.checks(cell, data[[name for name, array in data.items() if array.ndim == 1]].load())
+    stream.annotate(paths["box"], found | {"steps": march.steps})
+    return xr.open_dataset(out)
+
+
+def _paths(out: Path) -> dict[str, Path]:
+    if out.suffix.lower() != ".nc":
+        raise InputError(f"A simulation is written as NetCDF. Give a name that ends in .nc, not {out.name}.")
+    beside = {"tracks": "tracks.nc", "probes": "probes.nc", "restart": "restart.npz"}
+    return {"box": out} | {kind: out.with_name(f"{out.stem}-{end}") for kind, end in beside.items()}
+
+
+def _schedule(case: Case) -> tuple[SimulationTable, np.ndarray]:
+    if not case.simulation or not case.domain.t or case.domain.t[0] < 0:
+        raise InputError("`simulate` needs a [simulation] table, and under [domain] the times to record: t = [60, 70].")
+    (start, end), every = case.domain.t, case.simulation.every
+    count = math.floor(min((end - start) / every + 1e-6, MOST_SNAPSHOTS)) + 1
+    if not 2 <= count <= MOST_SNAPSHOTS or start > MOST_SNAPSHOTS:
+        raise InputError(f"Record from 2 to {MOST_SNAPSHOTS:,} snapshots, from no later a time. Change t or every.")
+    return case.simulation, start + every * np.arange(count)
+
+
+class _Recorder:
+    """Writes the box with the heat flows, the tracks and the probes. Tracers are released at the first snapshot."""
+
+    def __init__(self, case: Case, table: SimulationTable, march: March, paths: Mapping[str, Path]) -> None:
+        self.table, self.march, self.paths, cell = table, march, paths, march.cell
+        self.lines, self.probes = simulation.recorded_lines(table, cell), simulation.probe_points(table, cell)
+        self.resamplers = {name: Resampler(cell, name, self.lines) for name in (*cell.velocity[::-1], "p", "T")}
+        self.attributes = {key: value for key, value in case.tables()["equation"].items() if key in FLOW_KEYS}
+        self._sample = jax.jit(self._sampled)
+
+    def _sampled(self, state: State, clouds: Mapping[str, Array]) -> tuple[dict[str, State], State]:
+        cell, scheme = self.march.cell, self.march.scheme
+        state = scheme.mirrored(state | {"p": scheme.pressure(state, 1)})
+        found = {kind: {n: at_points(cell, n, v, at) for n, v in state.items()} for kind, at in clouds.items()}
+        return found | {"box": {n: taken(state[n]) for n, taken in self.resamplers.items()}}, balance.heat(
+            scheme, state
+        )
+
+    def record(self, index: int) -> None:
+        march, names = self.march, [line.name for line in self.march.cell.lines]
+        if not index:
+            march.tracers = scattered(march.cell, self.table.tracers, np.random.default_rng([self.table.seed, 1]))
+        clouds = {kind: at for kind, at in (("tracks", march.tracers), ("probes", self.probes)) if at.size}
+        found, series = jax.device_get(self._sample(march.state, clouds))
+        for kind, values in found.items():
+            dims = {"box": names, "tracks": ["particle"], "probes": ["probe"]}[kind]
+            arrays = {name: (["t", *dims], values[name][None]) for name in self.resamplers}
+            if kind == "box":
+                arrays |= {name: (["t"], value[None]) for name, value in series.items()}
+                arrays |= {name: ([name], line) for name, line in zip(names, self.lines)}
+            else:
+                arrays |= {name: (["t", *dims], x[None]) for name, x in zip(names, np.asarray(clouds[kind]))}
+            stream.put(self.paths[kind], index, xr.Dataset(arrays, {"t": [march.time]}, self.attributes))

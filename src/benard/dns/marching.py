@@ -1,0 +1,71 @@
+"""A flow on its way through time, in steps as long as are stable."""
+
+import math
+from collections.abc import Callable, Mapping
+
+import jax
+import numpy as np
+
+from benard.dns.cell import Cell
+from benard.dns.sampling import Resampler, carried
+from benard.dns.scheme import Scheme, State
+from benard.equations.record import Array
+from benard.errors import FitError
+
+BURST = 12
+"""Steps between two looks at the stable step."""
+
+RUNAWAY = 1e3
+"""A step this many times shorter than a free fall across the thinnest cell and than diffusion allows means a blow-up."""
+
+
+class March:
+    """Steps depend on the state and the next stop alone, so a restart from a stop repeats exactly."""
+
+    def __init__(self, cell: Cell, courant: float) -> None:
+        self.cell, self.scheme, self.courant = cell, Scheme(cell), courant
+        self.state: State = {}
+        self.tracers: Array = np.zeros((len(cell.lines), 0), np.float32)
+        self.time, self.steps = 0.0, 0
+        self._steps = jax.jit(self._stepped, donate_argnums=0)
+        self._rate = jax.jit(self.scheme.rate)
+        speed = (cell.flow.buoyancy * np.ptp(cell.temperatures) * max(line.length for line in cell.lines)) ** 0.5
+        thinnest = min(line.widths.min() for line in cell.lines)
+        self.fastest = RUNAWAY * (speed / thinnest + max(cell.flow.viscosity, cell.spreading("T")) / thinnest**2)
+
+    def _stepped(self, state: State, tracers: Array, dt: Array, count: Array) -> tuple[State, Array]:
+        def step(_: Array, now: tuple[State, Array]) -> tuple[State, Array]:
+            after = self.scheme.step(now[0], dt)
+            if not tracers.size:
+                return after, tracers
+            pair = [self.scheme.mirrored({name: each[name] for name in self.cell.velocity}) for each in (now[0], after)]
+            return after, carried(self.cell, pair[0], pair[1], now[1], dt)
+
+        return jax.lax.fori_loop(0, count, step, (state, tracers))
+
+    def begin(self, fields: Mapping[str, Array]) -> None:
+        self.state = jax.jit(self.scheme.begun)(fields)
+
+    def take_over(self, coarse: "March") -> None:
+        def finer(state: State) -> State:
+            fields = coarse.scheme.mirrored({name: state[name] for name in self.scheme.carried})
+            nodes = {name: [x.ravel()[1:-1] for x in self.cell.places(name).values()] for name in fields}
+            return {name: Resampler(coarse.cell, name, nodes[name])(values) for name, values in fields.items()}
+
+        self.begin(jax.jit(finer)(coarse.state))
+        self.time, self.steps = coarse.time, coarse.steps
+
+    def run_to(self, stop: float, on_steps: Callable[[float], None]) -> None:
+        while True:
+            rate = float(self._rate(self.state))
+            if not rate < self.fastest:
+                raise FitError(
+                    f"The flow blew up before t = {self.time:.6g}. Lower simulation.courant, or use more cells."
+                )
+            if self.time >= stop:
+                return
+            needed = math.ceil((stop - self.time) * rate / self.courant)
+            dt, count = (stop - self.time) / needed, min(needed, BURST)
+            self.state, self.tracers = self._steps(self.state, self.tracers, np.float32(dt), count)
+            self.time, self.steps = stop if count == needed else self.time + count * dt, self.steps + count
+            on_steps(self.time)
