@@ -50,7 +50,7 @@ STEADY = {
     },
     "square from below 10000": (2.158, case(1e4, 0.71, [32, 32], [70, 72])),
     **{
-        f"square {Ra:g}": (value, case(Ra, 0.71, [48, 48], [Ra**0.35, Ra**0.35 + 2], "x"))
+        f"square {Ra:g}": (value, case(Ra, 0.71, [48 if Ra < 1e6 else 64] * 2, [Ra**0.35, Ra**0.35 + 2], "x"))
         for Ra, value in {1e3: 1.118, 1e4: 2.243, 1e5: 4.519, 1e6: 8.800}.items()
     },
     **{

@@ -155,6 +155,22 @@ def test_data_stand_in_for_a_wall(tmp_path):
     np.testing.assert_allclose(benard.predict(run, {"x": X})["u"], exact(X, 0.5, 1.0)[0], atol=1e-5)
 
 
+def test_too_few_conditions_are_doubted_however_small_the_residual(tmp_path):
+    tables = {"equation": {"name": "custom"}, "domain": {"x": [0, 1]}, "boundary": {"x_min": {"c": 0}}}
+    poisson = benard.Equation("poisson", lambda f: f.lap("c") + 1)
+    summary = benard.fit(None, tables, out=tmp_path / "run", equations=[poisson], steps=40, progress=False).summary
+    assert summary["residual_pct"]["poisson"] < 0.1
+    assert "too few conditions" in summary["reasons"][-1]
+
+
+def test_a_step_in_the_source(tmp_path):
+    run = solved(case(k={"range": [1e-5, 1.0]}, sigma=1.0, f="where(x < 0.5, 1, 0)"), tmp_path, 120)
+    x = np.linspace(0, 1, 4001)
+    for k in (1e-5, 1e-2, 1.0):
+        truth = elements.solve([x], k, [0], 1, lambda x: 1.0 * (x[0] < 0.5))
+        np.testing.assert_allclose(benard.predict(run, {"x": x, "k": k})["u"], truth, atol=1e-4)
+
+
 def test_the_oscillatory_example(tmp_path):
     x, amplitude, w = np.linspace(0, 1, 801)[:, None], np.array([0.0, 0.3, 0.8]), 40 * np.pi
     first, second = (

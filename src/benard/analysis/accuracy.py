@@ -1,5 +1,6 @@
 """Whether to trust the solution of an equation, judged from its residuals and its movement."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,7 @@ import xarray as xr
 
 from benard.analysis.verdict import percent, summarised
 from benard.problem.problem import Problem
+from benard.problem.terms import requests_in
 from benard.training.loop import Fit
 from benard.training.method import rms
 from benard.training.survey import Survey
@@ -45,8 +47,8 @@ def judge_solution(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str
             doubts.append(
                 f"Held-out values of {name} are missed by {error:.0%}: they are noisy, or against the equation."
             )
-    fixed = {wall.field for wall in problem.walls} | set(problem.observed)
-    doubts += [f"No wall or observation holds {name}, so it may not be unique." for name in _free(problem, fixed)]
+    for axis in () if held_out else _short_of_conditions(problem):
+        doubts.append(f"The walls along {axis} give too few conditions, so the solution may not be unique. Add some.")
     praise = [f"The largest error in {name} is estimated at {error:.1e} of its size." for name, error in errors.items()]
     summary = summarised(fit, doubts, praise, errors, held_out, residuals) | {
         "movement_pct": {"steps": percent(moved)},
@@ -58,11 +60,14 @@ def judge_solution(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str
     return summary, _profiles(problem, survey)
 
 
-def _free(problem: Problem, fixed: set[str]) -> list[str]:
-    """The fields of a user's equation that nothing ties down. The built-in one was checked before the fit."""
-    return (
-        [] if problem.geometry and problem.geometry.transport else [f for f in problem.frame.fields if f not in fixed]
-    )
+def _short_of_conditions(problem: Problem) -> Iterator[str]:
+    """A second derivative needs two conditions on its axis, and a first derivative by time needs one."""
+    frame, requests = problem.frame, requests_in(term for term in problem.terms if not term.face)
+    for i, axis in enumerate(frame.axes):
+        orders = [max(o[i] for r in requests if r[0] == name for o, _ in frame.orders(r)) for name in frame.fields]
+        needed = sum(order for order in orders if order == 2 or axis.name == "t")
+        if not axis.periodic and sum(wall.axis == axis.name for wall in problem.walls) < needed:
+            yield axis.name
 
 
 def _place(problem: Problem, survey: Survey, name: str) -> str:

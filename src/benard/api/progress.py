@@ -14,7 +14,7 @@ from benard.training.loop import Fit
 
 @contextmanager
 def _bar(shown: bool, total: float | None) -> Iterator[Callable[[object, str, float], None]]:
-    """Yields the function that redraws a bar with a stage, a text and a share. Without a terminal, a stage is a line."""
+    """Yields a function of a stage, a text and a share that redraws a bar. Without a terminal, a stage is a line."""
     console, stages = Console(stderr=True, quiet=not shown), set()
     columns = (TextColumn("{task.description}"), BarColumn(), TimeElapsedColumn())
     with Progress(

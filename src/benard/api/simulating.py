@@ -126,7 +126,7 @@ class _Recorder:
 
     def _sampled(self, state: State, clouds: Mapping[str, Array]) -> tuple[dict[str, State], State]:
         cell, scheme = self.march.cell, self.march.scheme
-        state = scheme.mirrored(state | {"p": scheme.pressure(state, 1)})
+        state = scheme.fields(state)
         found = {kind: {n: at_points(cell, n, v, at) for n, v in state.items()} for kind, at in clouds.items()}
         return found | {"box": {n: taken(state[n]) for n, taken in self.resamplers.items()}}, balance.heat(
             scheme, state

@@ -29,7 +29,7 @@ def _height(cell: Cell) -> tuple[float, float]:
 def heat(scheme: Scheme, state: State) -> dict[str, Array]:
     """The heat that enters through each wall and from the blocks, in units of what conduction alone would carry.
 
-    `heat` is the fluid's content, in that unit times time. `buoyancy_flux` is the mean of b w T, which viscosity uses up.
+    `heat` is the fluid's content, in that unit times time. `buoyancy_flux`, the mean of b w T, feeds the dissipation.
     """
     cell = scheme.cell
 
@@ -38,22 +38,24 @@ def heat(scheme: Scheme, state: State) -> dict[str, Array]:
 
     (cold, hot), (height, area), kappa = cell.temperatures, _height(cell), cell.spreading("T")
     unit, temperature = kappa * (hot - cold) * area / height, state["T"]
-    widths = [cell.along(axis, line.widths[1:-1]).astype(np.float32) for axis, line in enumerate(cell.lines)]
-    solid = jnp.asarray(cell.solid) if cell.blocks else jnp.full(cell.shape, np.nan)
-    volume = math.prod(map(jnp.asarray, widths)) * jnp.isnan(shifted(solid))
+    widths = [cell.along(axis, line.widths[1:-1]) for axis, line in enumerate(cell.lines)]
+    volume = math.prod(widths) * np.isnan(shifted(cell.solid))
     found = {"heat": jnp.sum(volume * (shifted(temperature) - (cold + hot) / 2)) / unit}
     for axis, line in enumerate(cell.lines):
         for step, end, side in () if line.periodic else ((-1, 0, "min"), (1, -1, "max")):
             flow = volume * (shifted(temperature, (axis, step)) - shifted(temperature))
             found[f"Nu_{line.name}_{side}"] = kappa / (unit * line.widths[0] ** 2) * flow.take(end, axis).sum()
-        for step in (-1, 1) if cell.blocks else ():
-            flow = (
-                volume * (shifted(solid, (axis, step)) - shifted(temperature)) * (2 * kappa / unit / widths[axis] ** 2)
-            )
-            found["Nu_blocks"] = found.get("Nu_blocks", 0.0) + jnp.nansum(flow)
+    if cell.blocks:
+        # What the blocks give a cell is a conductance times the difference from their mean temperature there.
+        sides = [(axis, shifted(cell.solid, (axis, step))) for axis in range(len(widths)) for step in (-1, 1)]
+        conductance, pull = (
+            2 * kappa / unit * volume * sum(part(beside) / widths[axis] ** 2 for axis, beside in sides)
+            for part in (np.isfinite, np.nan_to_num)
+        )
+        found["Nu_blocks"] = jnp.sum(pull - conductance * shifted(temperature))
     up, rise = [line.name for line in cell.lines].index(cell.flow.up), state[VELOCITY[cell.flow.up]]
     work = (shifted(rise) + shifted(rise, (up, -1))) / 2 * (shifted(temperature) - (cold + hot) / 2)
-    return found | {"buoyancy_flux": cell.flow.buoyancy * jnp.sum(volume * work) / jnp.sum(volume)}
+    return found | {"buoyancy_flux": cell.flow.buoyancy * jnp.sum(volume * work) / volume.sum()}
 
 
 def checks(cell: Cell, series: xr.Dataset) -> dict[str, Any]:

@@ -16,7 +16,7 @@ BURST = 12
 """Steps between two looks at the stable step."""
 
 RUNAWAY = 1e3
-"""A step this many times shorter than a free fall across the thinnest cell and than diffusion allows means a blow-up."""
+"""A step this many times shorter than a free fall or diffusion across the thinnest cell means a blow-up."""
 
 
 class March:
@@ -38,7 +38,7 @@ class March:
             after = self.scheme.step(now[0], dt)
             if not tracers.size:
                 return after, tracers
-            pair = [self.scheme.mirrored({name: each[name] for name in self.cell.velocity}) for each in (now[0], after)]
+            pair = [self.scheme.fields(each) for each in (now[0], after)]
             return after, carried(self.cell, pair[0], pair[1], now[1], dt)
 
         return jax.lax.fori_loop(0, count, step, (state, tracers))
@@ -48,7 +48,7 @@ class March:
 
     def take_over(self, coarse: "March") -> None:
         def finer(state: State) -> State:
-            fields = coarse.scheme.mirrored({name: state[name] for name in self.scheme.carried})
+            fields = coarse.scheme.fields(state)
             nodes = {name: [x.ravel()[1:-1] for x in self.cell.places(name).values()] for name in fields}
             return {name: Resampler(coarse.cell, name, nodes[name])(values) for name, values in fields.items()}
 

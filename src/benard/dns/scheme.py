@@ -1,7 +1,7 @@
 """Second-order finite volumes on a staggered grid, which conserve energy (Verstappen and Veldman 2003).
 
-A time step has four stages, each from the step's start, chosen for a wide stable region. They keep the last pressure, and one projection
-corrects it at the end of the step (after Le and Moin 1991): second order, for a quarter of the Poisson solves.
+A time step has four stages, each from the step's start, chosen for a wide stable region. They keep the last pressure,
+and one projection corrects it at the end (after Le and Moin 1991): second order, for a quarter of the Poisson solves.
 
 Arrays carry a halo, of which each stage uses up one cell, so a stage is plain arithmetic on slices. On a periodic axis
 the halo repeats the far side. At a wall it holds the wall's value or slope, which no stage changes.
@@ -19,7 +19,7 @@ from benard.dns.cell import Cell
 from benard.equations.record import VELOCITY, Array
 
 State = dict[str, Array]
-"""The velocity's components, T and p."""
+"""The velocity's components and T; p, which is the mean over the last step; and how far that step made p `rise`."""
 
 STAGES = (0.155, 0.323, 0.5, 1.0)
 HALO = len(STAGES) + 1
@@ -31,8 +31,9 @@ MARGIN = 1.1
 
 
 def _apart(array: Array) -> Array:
-    """Changes nothing, but keeps XLA from fusing what made the array into what reads it: that is 20 times slower."""
-    return lax.dynamic_update_slice(array, jnp.nan_to_num(array[(slice(1),) * array.ndim]), (0,) * array.ndim)
+    """Changes no finite array. XLA does not fuse across a loop, and fused stages are up to 20 times slower."""
+    corner = (0,) * array.ndim
+    return lax.while_loop(lambda a: jnp.isinf(a[corner]), lambda a: a.at[corner].set(jnp.nan), array)
 
 
 class Scheme:
@@ -54,17 +55,17 @@ class Scheme:
         taken = values[np.clip(line.numbers(halo) + step, 0, line.count + 1)].astype(np.float32)
         return float(taken[0]) if line.periodic else self.cell.along(axis, taken)
 
-    def widened(self, array: Array, halo: int = HALO) -> Array:
-        """An array with one cell of halo, with more. On a periodic axis that is taken afresh from the real cells."""
-        found, pieces = _apart(jnp.pad(array, halo - 1)), []
+    def widened(self, array: Array, into: Array) -> Array:
+        """An array with one cell of halo, written into a wider one. A periodic axis' halo is taken afresh."""
+        array, pieces = _apart(array), []
         for line in self.cell.lines:
             n = line.count
-            wrapped = [(halo, slice(1, n + 1)), (0, slice(n + 1 - halo, n + 1)), (n + halo, slice(1, halo + 1))]
-            pieces.append(wrapped if line.periodic else [(halo - 1, slice(None))])
-        for piece in list(itertools.product(*pieces))[1:]:
+            wrapped = [(0, slice(n + 1 - HALO, n + 1)), (n + HALO, slice(1, HALO + 1))]
+            pieces.append([(HALO - 1, slice(None)), *wrapped * line.periodic])
+        for piece in itertools.product(*pieces):
             starts, cuts = zip(*piece)
-            found = lax.dynamic_update_slice(found, array[cuts], starts)
-        return found
+            into = lax.dynamic_update_slice(into, array[cuts], starts)
+        return into
 
     def tendency(self, state: State, name: str, halo: int) -> Array:
         """A field's rate of change."""
@@ -111,7 +112,8 @@ class Scheme:
         self, name: str, base: Array, change: Array, halo: int, diffused: tuple[Array, Array] | None = None
     ) -> Array:
         """`base + change`, but on walls and in blocks. `diffused` has the field that diffused, and for how long."""
-        lines, free = self.cell.lines, 1.0
+        lines = self.cell.lines
+        free: Array = 1.0
         for axis, line in enumerate(lines):
             inside = self.metric(axis, self.cell.moving_along(name, axis), halo)
             free = free if line.periodic else free * jnp.asarray(inside)
@@ -151,14 +153,15 @@ class Scheme:
             found = product(found, line.modes[2][np.clip(line.numbers(halo), 1, line.count) - 1], axis)
         return found
 
-    def projected(self, state: State, pressure: Array, dt: Array) -> State:
-        """From fields with one cell of halo to a state without divergence, which a pressure took away in the time `dt`."""
+    def projected(self, state: State, before: State, dt: Array) -> State:
+        """From fields with one cell of halo to a state whose divergence a pressure took away in the time `dt`."""
         potential = self.potential(self.divergence(state), HALO + 1)
         velocity = {
-            name: self.moved(name, self.widened(state[name]), -self._slope(potential, axis, HALO), HALO)
+            name: self.moved(name, self.widened(state[name], before[name]), -self._slope(potential, axis, HALO), HALO)
             for axis, name in enumerate(self.cell.velocity)
         }
-        return velocity | {"T": self.widened(state["T"]), "p": pressure + self.part(potential, HALO) * (1 / dt)}
+        rise = self.part(potential, HALO) * (1 / dt)
+        return velocity | {"T": self.widened(state["T"], before["T"]), "p": before["p"] + rise, "rise": rise}
 
     def stage(self, start: State, now: State, dt: Array, halo: int) -> State:
         return {"p": start["p"]} | {
@@ -172,21 +175,17 @@ class Scheme:
         now = state
         for used, share in enumerate(STAGES, 1):
             now = self.stage(state, now, share * dt, HALO - used)
-        return self.projected(now, state["p"], dt)
+        return self.projected(now, state, dt)
 
     def begun(self, fields: Mapping[str, Array]) -> State:
         """A state from values in the real cells. A field that is not given is zero."""
         zero, state = jnp.zeros([line.count for line in self.cell.lines]), {}
         for name in self.carried:
-            values = self.widened(jnp.pad(zero + fields.get(name, 0.0), 1), 1)
+            values = jnp.pad(zero + fields.get(name, 0.0), 1, "wrap")
             state[name] = self.moved(name, self.cell.on_walls(name), values, 1)
-        state = self.projected(state, 0.0, math.inf)
-        return state | {"p": self.pressure(state, HALO)}
-
-    def pressure(self, state: State, halo: int) -> Array:
-        """The pressure at this instant. The state's own is the mean over the last step."""
+        state = self.projected(state, dict.fromkeys([*state, "p"], jnp.pad(zero, HALO)), math.inf)
         rates = {n: self.moved(n, 0.0, self.tendency(state, n, 1), 1, (state[n], 1.0)) for n in self.cell.velocity}
-        return self.part(state["p"], halo) + self.potential(self.divergence(rates), halo)
+        return state | {"p": self.potential(self.divergence(rates), HALO)}
 
     def rate(self, state: State) -> Array:
         """One over the longest stable step, from advection, diffusion and buoyancy. NaN after a blow-up."""
@@ -198,20 +197,24 @@ class Scheme:
         rate = jnp.maximum(MARGIN * (jnp.max(carrying) + rising) / STABLE[0], spreading / STABLE[1])
         return rate + 0 * state["p"][(HALO,) * len(inverse)]
 
-    def mirrored(self, state: State) -> State:
-        """The fields with one ghost cell, whose values continue them linearly through the walls."""
-        cell, found = self.cell, {}
-        for name, values in state.items():
-            field = self.part(values, 1)
-            for axis, line in enumerate(cell.lines):
-                for upper in () if line.periodic or VELOCITY[line.name] == name else (False, True):
-                    ghost, last, inner = (field.take(-1 - i if upper else i, axis) for i in range(3))
-                    if name == "p":
-                        ghost = last + (last - inner) * float(line.gaps[0] / line.gaps[1])
-                    elif cell.wall(name, axis, upper)[0].flux:
-                        ghost = last + ghost * float(line.widths[0])
-                    else:
-                        ghost = 2 * ghost - last
-                    field = field.at[(*[slice(None)] * axis, -upper)].set(ghost)
-            found[name] = field
-        return found
+    def mirrored(self, name: str, field: Array) -> Array:
+        """A field with one ghost cell, whose values continue it linearly through the walls."""
+        for axis, line in enumerate(self.cell.lines):
+            # Each value is a sum over its neighbours from two below to two above. Only a ghost's has several terms.
+            weights = np.eye(5, dtype=np.float32)[[2] * (line.count + 2)]
+            for upper in () if line.periodic or VELOCITY[line.name] == name else (False, True):
+                reach = line.gaps[0] / line.gaps[1]
+                slope = name != "p" and self.cell.wall(name, axis, upper)[0].flux
+                own = [0, 1 + reach, -reach] if name == "p" else [line.widths[0], 1, 0] if slope else [2, -1, 0]
+                weights[-upper] = [0, 0, *own][:: -1 if upper else 1]
+            field = sum(
+                self.cell.along(axis, column) * lax.slice_in_dim(field, start, start + line.count + 2, axis=axis)
+                for start, column in enumerate(weights.T, HALO - 3)
+                if column.any()
+            )
+        return field
+
+    def fields(self, state: State) -> State:
+        """The mirrored fields, with the pressure carried on from the middle of the last step to its end."""
+        now = {name: state[name] for name in self.carried} | {"p": state["p"] + 0.5 * state["rise"]}
+        return {name: self.mirrored(name, values) for name, values in now.items()}

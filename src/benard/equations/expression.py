@@ -79,14 +79,16 @@ class Expression:
         calls = [node for node in ast.walk(self._tree) if isinstance(node, ast.Call)]
         return [self._part(call.args[0]) for call in calls if ast.unparse(call.func) in functions]
 
+    def thresholds(self) -> list["Expression"]:
+        """What passes through zero where a comparison or `sign` jumps."""
+        pairs = [(node.left, node.comparators[0]) for node in ast.walk(self._tree) if isinstance(node, ast.Compare)]
+        return [self._part(ast.BinOp(left, ast.Sub(), right)) for left, right in pairs] + self.arguments("sign")
+
     def may_jump(self, names: Collection[str]) -> bool:
         """Whether a comparison, a remainder, `sign` or `floor` acts on one of the names."""
-        nodes = [
-            node
-            for node in ast.walk(self._tree)
-            if isinstance(node, ast.Compare) or (isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod))
-        ]
-        return any(part.names & set(names) for part in [*map(self._part, nodes), *self.arguments("sign", "floor")])
+        nodes = [node for node in ast.walk(self._tree) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mod)]
+        parts = [*map(self._part, nodes), *self.thresholds(), *self.arguments("floor")]
+        return any(part.names & set(names) for part in parts)
 
     def _part(self, node: ast.expr) -> "Expression":
         return Expression(ast.unparse(node), self._known, self.label, self._constants)

@@ -113,14 +113,16 @@ class Learned:
             arrays, image = self.patches[patch], self._image(opposed and swap, opposed and not swap, swap)
             source, sign = np.abs(image).argmax(1), image.sum(1)
             entries, signs = source[:, None] * len(source) + source, np.outer(sign, sign)
+            # The symmetry acts on the weights or on the results, whichever are fewer.
+            factors, skews, early = arrays["factor"], arrays["skew"], len(chunks) > 1
+            if early:
+                factors, skews = image @ factors, image @ skews @ image.T
             for rows in chunks:
                 hidden = _features(inputs[rows], ORDERS[patch]).T @ arrays["trunk"]
-                factor = np.tensordot(hidden, arrays["factor"], 1)
+                factor = np.tensordot(hidden, factors, 1)
                 inner = factor @ factor.swapaxes(1, 2).copy()
-                inner += np.tensordot(sense[rows] * hidden, arrays["skew"], 1)
-                if opposed or swap:
-                    inner = inner.reshape(len(rows), -1).take(entries, 1, factor, "clip")
-                    inner *= signs
+                inner += np.tensordot(sense[rows] * hidden, skews, 1)
+                inner = inner if early else inner.reshape(len(rows), -1).take(entries, 1) * signs
                 yield rows, inner
 
     def functions(self, cells: np.ndarray, moments: np.ndarray, loads: np.ndarray) -> np.ndarray:

@@ -103,6 +103,8 @@ def _from_file(data: xr.Dataset, axes: tuple[Axis, ...]) -> dict[str, np.ndarray
     data = with_names(data, known)
     points, dims = locate(data, names)
     cloud = points.take(np.arange(points.size))
+    if np.isnan(cloud.columns).any():
+        raise InputError("The medium has a row with no coordinate. Give every value its cell's centre.")
     shape = tuple(len(np.unique(column)) for column in cloud.columns)
     lattice = cloud.lattice(1.0)
     if not lattice or len(np.unique(lattice[1])) != points.size:
@@ -110,7 +112,9 @@ def _from_file(data: xr.Dataset, axes: tuple[Axis, ...]) -> dict[str, np.ndarray
             f"The medium has {points.size} points, which do not fill a {shape} grid once each. Correct it."
         )
     _check_centres(lattice[0], axes)
-    strangers = [str(name) for name in data.data_vars if name not in (*known, *names) and data[name].notnull().any()]
+    # A column of numbers under another name is most likely a coefficient, which must not be left out in silence.
+    numeric = [str(name) for name, array in data.items() if array.dtype.kind in "fiu" and array.notnull().any()]
+    strangers = [name for name in numeric if name not in (*known, *names)]
     if strangers or not set(known) & set(data.variables):
         raise InputError(
             f"The medium's file may hold {', '.join(known)}, but has {strangers or 'none'}. Rename or drop."

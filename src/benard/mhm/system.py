@@ -7,6 +7,7 @@ from time import perf_counter
 import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import splu
+from threadpoolctl import threadpool_limits
 
 from benard.equations.wall import Wall
 from benard.errors import FitError, InputError
@@ -116,6 +117,7 @@ def solve(medium: Medium, degree: int, grading: str, learned: Mapping[Element, L
     return Solution(medium, pieces, means, outflow, count, seconds)
 
 
+@threadpool_limits.wrap(1, "blas")  # The products are small, and a waiting thread slows the working one.
 def _condensed(group: Group, cells: np.ndarray, sources: np.ndarray, seconds: dict[str, float]) -> list[np.ndarray]:
     """Affine maps from each cell's face moments to its face loads, and to its moments inside."""
     n = group.unknowns.shape[1]

@@ -44,9 +44,11 @@ class Features:
 
     def __init__(self, geometry: Geometry, unit: Unit) -> None:
         self.geometry, self.unit, self.frame = geometry, unit, geometry.frame
-        self.fronts = [geometry.front(faces, unit) for faces in geometry.fronts]
+        self.fronts = geometry.inner_layers(unit)
         self.corners: list[tuple[Array, Array]] = []
         """For each pair of axes with layers, two numbers that vanish together only where their walls meet."""
+        self.radii: list[tuple[Array, Array]] = []
+        """For those pairs, the distances from the nearest walls in widths of their layers."""
         d: Array = geometry.distances(unit) if geometry.faces else None
         self.rises = self.thin = d
         if not geometry.layered:
@@ -57,9 +59,11 @@ class Features:
         self.ratios = _bernoulli(rate * d) * self.widths
         self.rises = d / self.ratios
         """1 - exp(-rate d), scaled to end at one: the shape of a layer under constant coefficients."""
-        rows = zip(geometry.faces, self.thin if geometry.clashing else self.rises)
-        products = [math.prod(row for _, row in group) for _, group in itertools.groupby(rows, lambda pair: pair[0][0])]
-        self.corners = list(itertools.combinations(products, 2))
+        axes = np.array([index for index, _ in geometry.faces])
+        rows = [np.flatnonzero(axes == index) for index in np.unique(axes)]
+        factors, widths = self.thin if geometry.clashing else self.rises, d * (1 + rate) + TINY
+        self.corners = list(itertools.combinations([math.prod(factors[i] for i in pair) for pair in rows], 2))
+        self.radii = list(itertools.combinations([1 / sum(1 / widths[i] for i in pair) for pair in rows], 2))
 
     def coordinates(self) -> Array:
         """Functions that change by about one wherever the solution does."""
@@ -79,10 +83,17 @@ class Features:
             found += [2 * share - 1 for share in shares]
         for p, q in self.corners:
             found += [0.3 * jnp.log(p + q + CORNER) + 1, (p - q) / (p + q + (TINY if geometry.clashing else CORNER))]
+        for p, q in self.radii:
+            r = jnp.sqrt(p**2 + q**2 + CORNER**2)
+            found += [2 * r / (r + REACH) - 1, (p - q) / (r * (1 + r / 10))]
         for gap, width in self.fronts:
             step, bump = erf(gap / width), jnp.exp(-((gap / width) ** 2))
             kink = (gap * step + width * bump / math.sqrt(math.pi)) / (1 + width)
             found += [step, bump, kink, gap / jnp.sqrt(gap**2 + (REACH * width) ** 2)]
+        for gap, width in self.fronts[len(geometry.fronts) :]:
+            # At a step the second derivative jumps, as it does in these.
+            side, widths = jnp.sign(gap), jnp.abs(gap) / width
+            found += [side * jnp.expm1(-widths), side * widths / (widths + REACH), gap * jnp.abs(gap)]
         for name, wavenumber in geometry.waves.items():
             u, turn = self.unit[self.frame.names.index(name)], wavenumber(at) * self.frame.axis(name).half
             phases = jnp.stack([turn * (1 + u), turn * (1 - u), turn * 4 + 0 * u])
@@ -100,8 +111,7 @@ class Features:
         transport, axes = self.geometry.transport, self.frame.axes
         if not transport or not any(axis.parameter for axis in axes):
             return 1.0
-        spots = np.random.default_rng(0).uniform(-1, 1, (len(axes), 16, 1))
-        at = self.frame.place([u if axis.parameter else spot for axis, u, spot in zip(axes, self.unit, spots)])
+        at = self.geometry.spots(self.unit)
         removal = transport.sigma(at) ** 2 + sum((0.5 / axis.half) ** 2 for axis in axes if axis.name == "t")
         for name, a in transport.a.items():
             half = self.frame.axis(name).half

@@ -110,7 +110,32 @@ class Geometry:
         inward = jnp.where(timed, decay, jnp.where(normal >= 0, steep / k, loss / steep))
         return length * inward, jnp.where(timed, 1 / FIRST_INSTANT, length * steep / k)
 
-    def front(self, faces: tuple[Face, Face], unit: Unit) -> tuple[Array, Array]:
+    def inner_layers(self, unit: Unit) -> list[tuple[Array, Array]]:
+        """The signed distance from each layer inside the box, and its width: first the `fronts`, and then the steps."""
+        parts = (self.transport.sigma, self.transport.f) if self.transport else ()
+        steps = {gap.source: gap for part in parts for gap in part.thresholds() if gap.names & set(SPACE)}
+        return [self._front(faces, unit) for faces in self.fronts] + [self._step(gap, unit) for gap in steps.values()]
+
+    def spots(self, unit: Unit) -> dict[str, Array]:
+        """A few fixed places in space and time, along a new first axis, with these points' parameters."""
+        fixed = np.random.default_rng(0).uniform(-1, 1, (len(unit), 16, 1))
+        return self.frame.place([u if axis.parameter else x for axis, u, x in zip(self.frame.axes, unit, fixed)])
+
+    def _step(self, gap: Expression, unit: Unit) -> tuple[Array, Array]:
+        """The layer around a jump in the reaction or the source, in lengths of the box."""
+        assert self.transport
+        transport, at, spots, length = self.transport, self.frame.place(unit), self.spots(unit), 2 * self.frame.length
+        spots = {name: jnp.asarray(values) for name, values in spots.items()}
+
+        def typical(*parts: Array) -> Array:
+            return jnp.sqrt(jnp.atleast_2d(sum(part**2 for part in parts)).mean(0))
+
+        k, speed = transport.k(at), typical(*(a(spots) for a in transport.a.values()))
+        loss = typical(transport.sigma(spots)) + k / length**2
+        slope = typical(*(gap.slope(axis, spots) for axis in transport.a)) + 1e-30
+        return gap(at) / (slope * length), 2 * k / (speed + jnp.sqrt(speed**2 + 4 * k * loss)) / length
+
+    def _front(self, faces: tuple[Face, Face], unit: Unit) -> tuple[Array, Array]:
         """The distance from the layer that a corner casts, and its width there: both in lengths of the second axis."""
         assert self.transport
         at = self.frame.place(onto(faces[0], onto(faces[1], unit)))

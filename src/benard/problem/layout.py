@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 import xarray as xr
 
 from benard.errors import InputError
@@ -12,7 +13,9 @@ from benard.models.points import Points
 def numbers(array: xr.DataArray) -> np.ndarray:
     """An array's values, which must be real numbers. NaN is allowed and infinity is not."""
     if array.dtype.kind not in "fiu":
-        raise InputError(f"{array.name} holds {array.dtype} values. Give it as plain numbers.")
+        texts = pd.Series(array.values.ravel()[:100_000]).dropna().astype(str)
+        odd = [*texts[pd.to_numeric(texts, errors="coerce").isna()][:1], *texts[:1], ""][0]
+        raise InputError(f"{array.name} holds {array.dtype} values, such as '{odd[:40]}'. Give it as plain numbers.")
     values = array.values
     if np.isinf(values).any():
         where = dict(zip(array.dims, map(int, np.argwhere(np.isinf(values))[0])))

@@ -18,10 +18,11 @@ from benard.models.geometry import Geometry
 from benard.problem.case import FLOW_KEYS, NEEDED_KEYS, TRANSPORT, Case, EquationTable, Range
 from benard.problem.coefficients import symbols_of
 from benard.problem.domain import axis_names, build_axes, check_ranges, in_unit_box
-from benard.problem.family import build_geometry, sized
+from benard.problem.family import build_geometry
 from benard.problem.layout import locate, with_names
 from benard.problem.observations import Block, Split, blocks_of, hold_out
 from benard.problem.scales import field_scales, wavenumbers
+from benard.problem.sensitivity import sized
 from benard.problem.terms import Term, requests_in, squared_parts
 from benard.problem.walls import build_walls
 
@@ -103,15 +104,7 @@ class Problem:
 
 
 def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equation] = (), seed: int = 0) -> Problem:
-    ranged = any(isinstance(value, Range) for value in (case.parameters or {}).values())
-    kind = case.equation.name
-    solved = kind == TRANSPORT or (kind == "custom" and bool(ranged or case.initial or not sources))
-    if not solved and not sources:
-        raise InputError("There are no observations. Give one or more data files.")
-    if case.simulation and case.simulation.blocks:
-        raise InputError("`fit` takes no solid blocks. Fit a box of fluid, with no case or with one of its own.")
-    if not solved and (ranged or case.initial):
-        raise InputError("A flow takes no ranges and no [initial] table. Give numbers, and the first snapshot as data.")
+    solved = _solved(case, bool(sources))
     coordinates = axis_names(case, {str(name) for data in sources for name in data.variables}, solved)
     space = tuple(name for name in coordinates if name in SPACE)
     symbols = symbols_of(case, space)
@@ -150,6 +143,20 @@ def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equ
         if name not in problem.names:
             raise InputError(f"training.weights names the unknown term '{name}'. {suggestion(name, problem.names)}")
     return problem if problem.layered else replace(problem, terms=_sized(problem))
+
+
+def _solved(case: Case, observed: bool) -> bool:
+    """Whether the case is an equation to solve, and not a flow to reconstruct."""
+    family = bool(case.initial) or any(isinstance(value, Range) for value in (case.parameters or {}).values())
+    if case.equation.name == TRANSPORT or (case.equation.name == "custom" and (family or not observed)):
+        return True
+    if not observed:
+        raise InputError("There are no observations. Give one or more data files.")
+    if family:
+        raise InputError("A flow takes no ranges and no [initial] table. Give numbers, and the first snapshot as data.")
+    if case.simulation and case.simulation.blocks:
+        raise InputError("`fit` takes no solid blocks. Fit a box of fluid, with no case or with one of its own.")
+    return False
 
 
 def flow_of(table: EquationTable, space: tuple[str, ...]) -> Flow | None:

@@ -54,6 +54,8 @@ def build_cell(case: Case, table: SimulationTable) -> Cell:
                 )
     # The Nusselt number is about 0.15 Ra^0.29, heated from below or from the side.
     first = 1 / (2 * max(0.15 * case.equation.Ra**0.29, 1.0) * IN_LAYER)
+    if any(wall.field == "T" and not wall.flux and wall.axis != flow.up for wall in walls):
+        first /= 2  # On a heated side, the layer starts at half of its mean thickness.
     lines = []
     for axis, count in zip(axes, table.cells):
         stretch = stretch_for(first / (2 * axis.half), count) if table.stretch is None else table.stretch

@@ -8,14 +8,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax.scipy.special import ndtri
 
-from benard.equations.record import Array, Request
+from benard.equations.record import SPACE, Array, Request
 from benard.models.base import Model
 from benard.models.features import Features, unstretched
 from benard.models.mlp import BATCH
 from benard.models.points import Points
-from benard.problem.family import sensitivities
 from benard.problem.observations import sample
 from benard.problem.problem import Problem
+from benard.problem.sensitivity import sensitivities
 from benard.problem.terms import requests_in
 from benard.training.survey import Survey, held_out_errors
 
@@ -71,12 +71,7 @@ class Collocation:
         layered = sorted({index for index, _ in geometry.faces}) if geometry.layered else []
         for index in layered:
             unit[index] = self._graded(index, seeds[:, index], unit)
-        for n, faces in enumerate(geometry.fronts):
-            index, side = faces[1]
-            share = seeds[:, -1] * len(geometry.fronts) / ON_FRONT - n
-            gap, width = geometry.front(faces, unit)
-            moved = unit[index] + 2 * side * (gap - 1.5 * width * ndtri(share))
-            unit[index] = jnp.where(jnp.abs(moved) < 1, moved, unit[index])
+        unit = self._on_inner_layers(unit, seeds[:, -1])
         for term in self.terms:
             if term.face:
                 unit[term.face[0]] = unit[term.face[0]].at[self.rows[term.name]].set(term.face[1])
@@ -84,6 +79,20 @@ class Collocation:
         for term, size in zip(self.terms, sensitivities(self.terms, self.problem.frame, geometry, unit)):
             weight = weight.at[self.rows[term.name]].set(1 / ((gain * size)[self.rows[term.name]] + 1e-300))
         return jnp.stack(unit, 1), weight
+
+    def _on_inner_layers(self, unit: list[Array], seed: Array) -> list[Array]:
+        """Some of the points move, by one Newton step, to a random distance from a layer inside the box."""
+        layers, pull = jax.vjp(self.geometry.inner_layers, unit)
+        movable = np.array([[axis.name in SPACE] for axis in self.problem.frame.axes])
+        found = jnp.stack(unit)
+        for n, (gap, width) in enumerate(layers):
+            picked = [(jnp.full(BATCH, float(m == n)), jnp.zeros_like(w)) for m, (_, w) in enumerate(layers)]
+            slopes = movable * jnp.stack(pull(picked)[0])
+            # Outside this layer's share of the seeds the quantile is NaN, and the point stays.
+            wanted = 2 * width * ndtri(seed * len(layers) / ON_FRONT - n)
+            moved = found + slopes * (wanted - gap) / jnp.sum(slopes**2, 0)
+            found = jnp.where((jnp.abs(moved) <= 1).all(0), moved, found)
+        return list(found)
 
     def _graded(self, index: int, seed: Array, unit: list[Array]) -> Array:
         """One axis' coordinate. Near seeds give near points, so a point's neighbours are found by its seed."""
