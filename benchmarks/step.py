@@ -20,7 +20,6 @@ from benard.problem.case import load_case
 from benard.problem.problem import build_problem
 from benard.training.budget import Budget
 from benard.training.mlp_method import MLPMethod
-from benard.training.survey import Surveyor
 
 WIDTH, DEPTH, POINTS, STREAMS = 300, 10, 2000, 6
 
@@ -37,7 +36,7 @@ def our_steps() -> list[float]:
     training = {"width": WIDTH, "depth": DEPTH, "batch": POINTS, "activation": "tanh", "optimisers": ["adam"]}
     case = load_case({"equation": {"Ra": 2e7, "Pr": 4.3, "scaling": "thermal"}, "training": training})
     problem, budget = build_problem([data], case), Budget(1000)
-    method = MLPMethod(problem, Surveyor(problem), budget, 0)
+    method = MLPMethod(problem, budget, 0)
     descent, seconds = method.plan(method.start(), None, []).descent, []
     for _ in range(8):
         began = time.monotonic()

@@ -35,7 +35,7 @@ def changed(**tables):
         (SEEN, changed(boundary={"y_min": {"T": 0}}), "y_min lies outside the domain"),
         (SEEN, changed(boundary={"x_min": {"dt_dn": 0}}), "Did you mean 'dT_dn'"),
         (SEEN, changed(boundary={"x_min": {"T": 0, "dT_dn": 0}}), "two conditions on T"),
-        (SEEN, changed(boundary={"x_min": {"T": "sqrt(-z)"}}), "x_min_T.*not finite"),
+        (SEEN, changed(boundary={"x_min": {"T": "sqrt(-z)"}}), r"x_min\.T.*not finite"),
         (SEEN, changed(training={"weights": {"heet": 2.0}}), "Did you mean 'heat'"),
         (SEEN.rename(T="theta"), SLOT_CASE, "no observations.*theta"),
         (SEEN * np.nan, SLOT_CASE, "no observations"),

@@ -1,14 +1,17 @@
 import shutil
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
+import xarray as xr
 
 import benard
 from benard.api import reproducing
 from benard.problem.case import load_case
 from benard.problem.problem import build_problem
 from benard.studies import boundary_layers as study
+from benard.studies import convection, databases
 from benard.training.budget import Budget
 from benard.training.mlp_method import MLPMethod
 
@@ -16,16 +19,17 @@ from benard.training.mlp_method import MLPMethod
 def test_the_papers_loss_has_its_points_and_weights():
     problem = build_problem([], load_case(study.Experiment(study.REACTION, study.REACTION.range).case()))
     method = MLPMethod(problem, Budget(), 0)
-    first, second = (method.draw(step, 1) for step in (0, 1))
-    assert [len(unit) for unit in first["places"]] == [1000, 100, 100, 100, 100]
-    assert np.array_equal(first["places"][0][:, :2], second["places"][0][:, :2])
-    assert len(np.unique([first["places"][0][:, 2], second["places"][0][:, 2]])) == 20
+    first, second = ([unit for unit, _ in method.batches.draw(step, 1)["places"]] for step in (0, 1))
+    assert [len(unit) for unit in first] == [1000, 100, 100, 100, 100]
+    assert np.array_equal(first[0][:, :2], second[0][:, :2])
+    assert len(np.unique([first[0][:, 2], second[0][:, 2]])) == 20
 
     # A network that gives u = 3 everywhere misses the value walls by 3, and the equation by 2.
     layers = [0 * layer for layer in method.start().layers]
     assert [layer.shape for layer in layers] == [(4, 24), *[(25, 24)] * 3, (25, 1)]
     layers[-1][-1] = 3 / problem.frame.scales["u"].size
-    loss, _ = method.loss(layers, {"places": [unit[None] for unit in first["places"]], "data": {}}, 0)
+    batches = jax.tree.map(lambda array: array[None], method.batches.draw(0, 1))
+    loss, _ = method.loss(layers, (batches, method.weights), 0)
     assert loss == pytest.approx(2 * 3**2 + 0.01 * 2**2, rel=1e-5)
 
 
@@ -57,3 +61,50 @@ def test_the_study_scores_every_experiment_and_goes_on_after_an_interruption(tmp
 def test_an_unknown_study_is_named():
     with pytest.raises(benard.InputError, match="Did you mean 'boundary-layers'"):
         benard.reproduce("boundary")
+
+
+def test_the_databases_and_the_sampling_have_the_papers_sizes():
+    def flow(case):
+        (start, end), table = case["domain"]["t"], case["simulation"]
+        shape = round((end - start) / table.get("every", 0.1)) + 1, *table["box"]["points"]
+        return xr.Dataset(dict.fromkeys("uvwpT", (tuple("txyz"), np.broadcast_to(0.0, shape))))
+
+    flows = {name: flow(case) for name, case in databases.simulations(True).items()}
+    cuts = {name: database.cut(flows[database.flow]) for name, database in databases.DATABASES.items()}
+    assert [cut["T"].size for cut in cuts.values()][:5] == [2_568_800, 1_284_400, 642_200, 5_111_912, 2_568_800]
+    assert (cuts["3Db1"].sizes["t"], cuts["full DNS"]["T"].size) == (83, 457_242_435)
+    full = {experiment.name: experiment for experiment in convection.experiments(True) if experiment.model == "paper"}
+    assert set(convection.PUBLISHED) < set(full)
+    assert all(load_case(experiment.case()).training.width == 300 for experiment in full.values())
+    assert full["3C1"].sampling(cuts["3Db1"], cuts["full DNS"])["bulk"]["T"] == pytest.approx(0.25, abs=0.01)
+
+
+def test_the_convection_study_simulates_once_and_reports_every_case(tmp_path, monkeypatch):
+    """On tiny flows, where one real fit stands in for all."""
+    small = {"cells": [12, 12, 12], "box": databases.BLOCKS["simulation"]["box"] | {"points": [7, 7, 7]}}
+    tiny = databases.BLOCKS | {
+        "equation": {"Ra": 3e4, "Pr": 1.0, "scaling": "thermal"},
+        "domain": databases.BLOCKS["domain"] | {"t": [20.0, 21.9]},
+        "simulation": small | {"probes": [[0.5, 0.6, 0.1]], "initial": "1 - z + 0.1 * sin(2 * pi * (x + y))"},
+    }
+    monkeypatch.setattr(databases, "simulations", lambda full: {"blocks": tiny})
+    monkeypatch.setitem(databases.DATABASES, "3Db1", databases.Database("blocks", 1.0, 3, 2))
+    monkeypatch.setitem(databases.DATABASES, "full DNS", databases.Database("blocks"))
+    monkeypatch.setattr(convection, "TRIALS", {"plain": {}})
+    calls = []
+
+    def fit(data, case, *, out, **options):
+        calls.append(out)
+        load_case(case)
+        shutil.copytree(calls[0], out, ignore=shutil.ignore_patterns("*res.csv")) if calls[1:] else None
+        if len(calls) == 1:
+            benard.fit(data, {"training": {"model": "mlp", "width": 8, "depth": 1}}, out=out, **options)
+
+    monkeypatch.setattr(reproducing, "fit", fit)
+    table = benard.reproduce("convection", tmp_path, steps=5, progress=False)
+    assert len(table) == len(calls) == len(set(calls)) == 34
+    assert table["T"].between(1, 1e4).all()
+    page = (tmp_path / "report.html").read_text()
+    assert page.count("<img") == 11
+    assert "What was reduced" in page
+    assert "0.002255" in page

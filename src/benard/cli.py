@@ -88,6 +88,7 @@ def fit(
     steps: Annotated[int | None, Option(help="Total steps. Such a run repeats and resumes exactly.")] = None,
     seed: Annotated[int | None, Option(help="The random seed (default 0).")] = None,
     model: Annotated[str | None, Option(help="auto (default), spline or mlp.")] = None,
+    start: Annotated[Path | None, Option(help="Another run, whose fields are the first guess.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in the folder.")] = False,
     overwrite: Overwrite = False,
     ra: Annotated[float | None, Option("--Ra", "--ra", help="The Rayleigh number.")] = None,
@@ -102,7 +103,7 @@ def fit(
     with _exits():
         run = benard.fit(
             data, case, out=out, time=seconds, steps=steps, seed=seed, model=model, resume=resume, overwrite=overwrite,
-            progress=not quiet, started=STARTED,
+            start=start, progress=not quiet, started=STARTED,
             Ra=ra, Pr=pr, scaling=scaling, viscosity=viscosity, steady=steady, dimensions=dimensions,
         )  # fmt: skip
         _print_verdict(run)
@@ -139,11 +140,12 @@ def score(
     run: RunFolder,
     truth: Annotated[Path, Argument(help="The reference, as NetCDF or CSV.")],
     json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
+    baseline: Annotated[bool, Option("--baseline", help="Add a linear regression on the coordinates and T.")] = False,
     extrapolate: Extrapolate = False,
 ) -> None:
     """Measure a run against a reference, per field and on average."""
     with _exits():
-        scores = benard.score(run, truth, extrapolate=extrapolate)
+        scores = benard.score(run, truth, baseline=baseline, extrapolate=extrapolate)
         print(scores.to_json(orient="index", indent=2)) if json else _print_scores(scores)
 
 
@@ -184,6 +186,7 @@ def thin(
     out: Annotated[Path, Option("--out", "-o", help="The observations: .nc or .csv.")],
     bulk: Annotated[str, Option(help="The share to keep by field, such as T=0.25,velocity=0.01.")] = "",
     faces: Annotated[str, Option(help="Keep the velocity on these, such as x_min,z_max, or on all.")] = "",
+    face_share: Annotated[float, Option(help="The share of those faces' points to keep.")] = 1.0,
     first: Annotated[float, Option(help="The share of the first snapshot's velocity and T to keep.")] = 0.0,
     plane: Annotated[str, Option(help="Take --bulk from this plane alone, such as y=0.6.")] = "",
     every: Annotated[int, Option(help="Keep every nth snapshot.")] = 1,
@@ -194,7 +197,7 @@ def thin(
     with _exits():
         kept = benard.thin(
             reference, out, bulk=_numbers(bulk), faces=_words(faces), first=first, plane=_numbers(plane),
-            every=every, noise=noise, seed=seed,
+            face_share=face_share, every=every, noise=noise, seed=seed,
         )  # fmt: skip
         print(", ".join(f"{name}: {int(kept[name].count()):,} values" for name in "uvwpT" if name in kept))
 
@@ -222,14 +225,15 @@ def multiscale(
 
 @app.command()
 def reproduce(
-    name: Annotated[str, Argument(help="The paper: boundary-layers.")],
+    name: Annotated[str, Argument(help="The paper: boundary-layers or convection.")],
     out: Annotated[Path | None, Option("--out", "-o", help="The folder for runs and report (default: NAME).")] = None,
-    seconds: Annotated[float, Option("--time", help="Seconds for each fit.")] = 15.0,
+    full: Annotated[bool, Option("--full", help="The convection paper's own size: weeks on a GPU.")] = False,
+    seconds: Annotated[float | None, Option("--time", help="Seconds for each fit, in place of the study's.")] = None,
     quiet: Quiet = False,
 ) -> None:
     """Run a paper's experiments with its own setup, beside our default. An interrupted study goes on where it was."""
     with _exits():
-        table = benard.reproduce(name, out, time=seconds, progress=not quiet)
+        table = benard.reproduce(name, out, full=full, time=seconds, progress=not quiet)
         _print_scores(table)
         print(f"Report: {table.attrs['report']}")
 

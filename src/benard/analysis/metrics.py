@@ -4,6 +4,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from benard.errors import InputError
+
 DYNAMIC = "p_dynamic"
 METRICS = ("rmse", "mae", "mean_error_pct", "std_error_pct", "correlation", "r2", "rel_l2_pct", "rel_l2_centred_pct")
 
@@ -21,6 +23,24 @@ def hydrostatic(pressure: xr.DataArray, up: str) -> xr.DataArray:
     height = pressure[up].broadcast_like(pressure).where(pressure.notnull())
     height = height - height.mean()
     return height * float((height * pressure).mean()) / (float((height**2).mean()) or 1.0)
+
+
+def regression(truth: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
+    """The other fields as linear in the coordinates and T, and their truth, on the points that were not fitted."""
+    inputs = [str(name) for name in (*truth.coords, "T") if name in truth.variables]
+    if not set(truth) - {"T"}:
+        raise InputError("The baseline predicts velocity and pressure, and the reference has neither. Leave it out.")
+    rows = pd.DataFrame(
+        {n: a.values.ravel() for n, a in zip(truth.variables, xr.broadcast(*(truth[n] for n in truth.variables)))}
+    )
+    rows = rows.dropna(subset=inputs)
+    rows = rows.sample(min(len(rows), 2_000_000), random_state=0)
+    design = np.c_[np.ones(len(rows)), rows[inputs] - rows[inputs].mean()]
+    fitted, guess = np.arange(len(rows)) % 2 == 0, {}
+    for name in rows.columns.difference(inputs, sort=False):
+        known = fitted & rows[name].notna().to_numpy()
+        guess[name] = "point", design[~fitted] @ np.linalg.lstsq(design[known], rows[name][known])[0]
+    return xr.Dataset(guess), xr.Dataset({name: ("point", rows[name].to_numpy()[~fitted]) for name in guess})
 
 
 def measures(guess: np.ndarray, truth: np.ndarray) -> dict[str, float]:

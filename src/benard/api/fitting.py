@@ -12,7 +12,7 @@ from benard.api import run as names
 from benard.api.inputs import listed, resolved
 from benard.api.progress import deferred_interrupt, progress_bar
 from benard.api.recording import Recorder
-from benard.api.run import Run
+from benard.api.run import Run, opened
 from benard.equations.base import Equation
 from benard.errors import FitError, InputError
 from benard.formats import files
@@ -25,7 +25,7 @@ from benard.training.collocation import GradedSurveyor
 from benard.training.layered_method import LayeredMethod
 from benard.training.loop import Fit, Loop
 from benard.training.method import Method
-from benard.training.mlp_method import MLPMethod
+from benard.training.mlp_method import MLPMethod, paper_steps
 from benard.training.spline_method import SplineMethod
 from benard.training.survey import Surveyor
 
@@ -44,6 +44,7 @@ def fit(
     seed: int | None = None,
     model: str | None = None,
     equations: Sequence[Equation] = (),
+    start: Run | str | Path | None = None,
     resume: bool = False,
     overwrite: bool = False,
     progress: bool = True,
@@ -53,7 +54,8 @@ def fit(
     """Reconstruct all fields from partial data, or solve an equation, and write the run to the folder `out`.
 
     `case` is a TOML file or the same tables as a dictionary. Further keywords, such as `Ra`, `Pr`, `scaling` or
-    `steady`, set keys of its [equation] table. `equations` are fitted along with the case's own.
+    `steady`, set keys of its [equation] table. `equations` are fitted along with the case's own. `start` is
+    another run, whose fields are the first guess.
 
     `time` is in seconds of wall time from `started` (`time.monotonic`; by default, now). With `steps`, a run repeats
     and resumes exactly, and `time` can only pause it. With neither, the fit stops when it no longer improves.
@@ -75,6 +77,8 @@ def fit(
         datasets, resolved(case, datasets, equation).updated("training", model=model), equations, seed
     )
     del datasets
+    if problem.case.training.schedule == "cycles" and problem.observed and not (time or steps):
+        steps = paper_steps(problem)
     settings = {
         "data": [str(Path(source).resolve()) for source in sources if isinstance(source, str | Path)],
         "case": problem.case.tables(),
@@ -89,7 +93,10 @@ def fit(
 
     budget = Budget(steps, started + time - CLOSING_SECONDS if time else math.inf)
     method, surveyor = _trainer(header["kind"] if resume else _chosen(problem), problem, budget, seed)
-    state = restore(header, arrays, problem, method, budget) if resume else Fit(start := method.start(), start)
+    if resume:
+        state = restore(header, arrays, problem, method, budget)
+    else:
+        state = Fit(first := method.start(None if start is None else opened(start).fitted.model), first)
     earlier = state.history[-1].seconds if resume else 0.0
     recorder = Recorder(out, problem, method, budget, settings, fresh=not resume)
     with deferred_interrupt() as interrupted, progress_bar(state, budget, progress) as update:
@@ -142,6 +149,10 @@ def _chosen(problem: Problem) -> str:
         if problem.case.training.model == "spline":
             raise InputError("The spline reconstructs from data, and cannot solve this equation. Leave out --model.")
         return "layers" if problem.layered else "mlp"
+    if methods := problem.case.training.network_only:
+        if problem.case.training.model == "spline":
+            raise InputError(f"training.{methods[0]} is for the MLP, and the model is the spline. Drop one of them.")
+        return "mlp"
     if problem.case.training.model != "auto":
         return problem.case.training.model
     coarsest = resolution.bases_for(problem, resolution.first_needs(problem), 1.0)

@@ -57,6 +57,7 @@ class Recorder:
             {"step": check.step, "seconds": round(check.seconds, 2), "stage": check.stage, "merit": check.merit}
             | {f"trained_{name}": value for name, value in check.trained.items()}
             | {f"checked_{name}": value for name, value in check.checked.items()}
+            | {f"gradient_{name}:{part}": v for name, parts in check.gradients.items() for part, v in parts.items()}
             for check in state.history
         ]
         write_text(self.out / names.HISTORY, pd.DataFrame(rows).to_csv(index=False, float_format="%.6g"))

@@ -2,42 +2,75 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from benard.api.fitting import fit
 from benard.api.predicting import predict
-from benard.api.run import REPORT, SUMMARY, Run
+from benard.api.run import CHECKPOINT, REPORT, SUMMARY, Run
+from benard.api.scoring import compared, score
+from benard.api.simulating import outputs, simulate
+from benard.api.thinning import thin
 from benard.errors import InputError, suggestion
 from benard.reports.page import render_study
 from benard.storage import write_text
-from benard.studies import boundary_layers, layer_figures
+from benard.studies import boundary_layers, convection, convection_figures, databases, layer_figures
 
-NAMES = ("boundary-layers",)
+NAMES = ("boundary-layers", "convection")
+SCORES = "scores.csv"
 
 
 def reproduce(
-    name: str, out: str | Path | None = None, *, time: float = 15.0, steps: int | None = None, progress: bool = True
+    name: str,
+    out: str | Path | None = None,
+    *,
+    full: bool = False,
+    time: float | None = None,
+    steps: int | None = None,
+    progress: bool = True,
 ) -> pd.DataFrame:
-    """Fit each experiment for `time` seconds, or for `steps`. Runs that have ended in the folder `out` are kept.
+    """Run a study in the folder `out`, where whatever has ended is kept. `time` or `steps` replace each fit's budget.
 
-    Returns each experiment's worst errors over its range of k. The folder gets report.html, and all scores as CSV.
+    Returns each experiment's errors. The folder gets report.html, and the scores as CSV. `full` is the convection
+    paper's own size, which needs a GPU for weeks.
     """
     if name not in NAMES:
         raise InputError(f"There is no study '{name}'. {suggestion(name, NAMES)}")
-    folder, runs = Path(out or name), {}
+    folder = Path(out or name + "-full" * full)
     if (folder / REPORT).exists() and not (folder / "runs").exists():
         raise InputError(f"{folder} holds a {REPORT} of something else, and it would be lost. Choose another folder.")
-    experiments = list(boundary_layers.experiments())
+    study = _Study(folder, time, steps, progress)
+    table = _convection(study, full) if name == "convection" else _boundary_layers(study)
+    table.attrs["report"] = str(folder / REPORT)
+    return table
+
+
+class _Study:
+    def __init__(self, folder: Path, time: float | None, steps: int | None, progress: bool) -> None:
+        self.folder, self.time, self.steps, self.progress = folder, time, steps, progress
+
+    def say(self, text: str) -> None:
+        if self.progress:
+            print(text, file=sys.stderr)
+
+    def fitted(self, name: str, data: xr.Dataset | None, case: Any, seconds: float | None, seed: int = 0) -> Run:
+        """A run that has ended: kept, resumed or new."""
+        run = Run(self.folder / "runs" / name)
+        if not (run.path / SUMMARY).exists() or run.summary["stopped"] == "interrupted":
+            budget: dict[str, Any] = {"time": None if self.steps else self.time or seconds, "steps": self.steps}
+            options = {"resume": True} if (run.path / CHECKPOINT).exists() else budget | {"overwrite": True}
+            fit(data, case, out=run.path, seed=seed, progress=False, **options)
+        return run
+
+
+def _boundary_layers(study: _Study) -> pd.DataFrame:
+    experiments, runs = list(boundary_layers.experiments()), {}
     for number, experiment in enumerate(experiments, 1):
-        runs[experiment] = run = Run(folder / "runs" / experiment.folder)
-        ended = (run.path / SUMMARY).exists() and run.summary["stopped"] != "interrupted"
-        if progress:
-            print(f"{number}/{len(experiments)} {experiment.folder}{' (kept)' * ended}", file=sys.stderr)
-        if not ended:
-            case = experiment.case()
-            fit(None, case, out=run.path, time=None if steps else time, steps=steps, overwrite=True, progress=False)
+        study.say(f"{number}/{len(experiments)} {experiment.folder}")
+        runs[experiment] = study.fitted(experiment.folder, None, experiment.case(), 15.0)
 
     def predicted(experiment: boundary_layers.Experiment, x: np.ndarray, y: np.ndarray, k: float) -> np.ndarray:
         return np.asarray(predict(runs[experiment], {"x": x, "y": y, "k": k}, extrapolate=True)["u"], float)
@@ -47,7 +80,43 @@ def reproduce(
     summaries = {(experiment.setting.name, experiment.label): run.summary for experiment, run in runs.items()}
     for key in ("steps", "seconds", "verdict"):
         table[key] = [summaries[row[:2]][key] for row in table.index]
-    write_text(folder / "scores.csv", scores.to_csv(index=False))
-    write_text(folder / REPORT, render_study(name, table, list(layer_figures.sections(predicted, scores))))
-    table.attrs["report"] = str(folder / REPORT)
+    write_text(study.folder / SCORES, scores.to_csv(index=False))
+    sections = list(layer_figures.sections(predicted, scores))
+    write_text(study.folder / REPORT, render_study("boundary-layers", sections, table=table))
+    return table
+
+
+def _convection(study: _Study, full: bool) -> pd.DataFrame:
+    flows = {}
+    for name, case in databases.simulations(full).items():
+        study.say(f"Simulating {name}")
+        path = study.folder / "data" / f"{name}.nc"
+        flows[name] = simulate(case, path, resume=outputs(path)["restart"].exists(), progress=study.progress)
+    cuts = {name: database.cut(flows[database.flow]) for name, database in databases.DATABASES.items()}
+    experiments, runs, scores = list(convection.experiments(full)), {}, {}
+    for number, experiment in enumerate(experiments, 1):
+        study.say(f"{number}/{len(experiments)} {experiment.folder}")
+        runs[experiment] = run = Run(study.folder / "runs" / experiment.folder)
+        if not (run.path / SCORES).exists():
+            data, test = cuts[experiment.database].load(), cuts[experiment.test or experiment.database]
+            observed = thin(data, seed=experiment.seed, **experiment.sampling(data, test))
+            seconds = None if full and experiment.model == "paper" else experiment.seconds
+            study.fitted(experiment.folder, observed, experiment.case(), seconds, experiment.seed)
+            truth = convection.unseen(test if experiment.faces else test[["T"]], observed)
+            baseline = experiment == experiments[0]
+            write_text(run.path / SCORES, score(run, truth, baseline=baseline, extrapolate=True).to_csv())
+        scores[experiment] = pd.read_csv(run.path / SCORES, index_col=0)
+    table = convection.overview(scores)
+    for key in ("steps", "seconds", "verdict"):
+        table[key] = [run.summary[key] for run in runs.values()]
+    every = pd.concat({experiment.folder: found for experiment, found in scores.items()}, names=["run"])
+    write_text(study.folder / SCORES, every.to_csv())
+    sections = convection_figures.sections(
+        {experiment: run.history for experiment, run in runs.items()},
+        cuts,
+        xr.load_dataset(outputs(study.folder / "data" / "blocks.nc")["probes"]),
+        lambda experiment, truth: compared(runs[experiment], truth, extrapolate=True),
+    )
+    page = render_study("convection", sections, table=list(convection.tables(scores, table)), full=full)
+    write_text(study.folder / REPORT, page)
     return table

@@ -14,9 +14,18 @@ from benard.formats import files
 from benard.problem.layout import aligned, locate, with_names
 
 
-def score(run: Run | str | Path, truth: files.Source, *, extrapolate: bool = False) -> pd.DataFrame:
-    """The paper's metrics for each field that the reference holds, and their average."""
-    return metrics.table(*compared(opened(run), truth, extrapolate))
+def score(
+    run: Run | str | Path, truth: files.Source, *, baseline: bool = False, extrapolate: bool = False
+) -> pd.DataFrame:
+    """The paper's metrics for each field that the reference holds, and their average.
+
+    `baseline` adds rows for a linear regression of the other fields on the coordinates and the true T.
+    """
+    guess, reference = compared(opened(run), truth, extrapolate)
+    scores = metrics.table(guess, reference)
+    if not baseline:
+        return scores
+    return pd.concat([scores, metrics.table(*metrics.regression(reference)).rename(lambda name: f"{name} (linear)")])
 
 
 def compared(run: Run, truth: files.Source, extrapolate: bool = False) -> tuple[xr.Dataset, xr.Dataset]:

@@ -40,7 +40,7 @@ def simulate(
     Returns the file `out`, opened lazily, with the checks among its attributes. Tracks, probes and the restart file
     lie beside it. `resume` goes on from the restart file exactly, to a later end if the case now has one.
     """
-    loaded, paths = load_case(case), _paths(Path(out))
+    loaded, paths = load_case(case), outputs(Path(out))
     table, times = _schedule(loaded)
     cell = simulation.build_cell(loaded, table)
     fine = march = March(cell, table.courant)
@@ -97,7 +97,7 @@ def simulate(
     return xr.open_dataset(out)
 
 
-def _paths(out: Path) -> dict[str, Path]:
+def outputs(out: Path) -> dict[str, Path]:
     if out.suffix.lower() != ".nc":
         raise InputError(f"A simulation is written as NetCDF. Give a name that ends in .nc, not {out.name}.")
     beside = {"tracks": "tracks.nc", "probes": "probes.nc", "restart": "restart.npz"}

@@ -17,6 +17,7 @@ def thin(
     *,
     bulk: Mapping[str, float] | None = None,
     faces: Sequence[str] = (),
+    face_share: float = 1.0,
     first: float = 0.0,
     plane: Mapping[str, float] | None = None,
     every: int = 1,
@@ -26,16 +27,19 @@ def thin(
     """Keep some of a reference's values, and make the rest NaN.
 
     `bulk` gives the share to keep by field, or for "velocity". With `plane`, such as {"y": 0.6}, those shares are of
-    the nearest grid plane. `faces` keeps the velocity on faces such as "x_min", or on "all". `first` is the share of
-    the first snapshot's velocities and temperatures. `every` keeps each nth snapshot. `noise` is Gaussian, in units of
-    each field's standard deviation.
+    the nearest grid plane. `faces` keeps the velocity on faces such as "x_min", or on "all", or a `face_share` of it.
+    `first` is the share of the first snapshot's velocities and temperatures. `every` keeps each nth snapshot.
+    `noise` is Gaussian, in units of each field's standard deviation.
     """
     if out is not None:
         files.check_writable(Path(out), reference)
     data, rng = files.read(reference).drop_encoding(), np.random.default_rng(max(seed, 0))
     velocity = [name for name in VELOCITY.values() if name in data]
     groups = {name: [name] for name in (*velocity, "p", "T") if name in data} | {"velocity": velocity}
-    if not all(0 <= share <= 1 for share in (*(bulk or {}).values(), first)) or min(every - 1, noise, seed) < 0:
+    if (
+        not all(0 <= share <= 1 for share in (*(bulk or {}).values(), first, face_share))
+        or min(every - 1, noise, seed) < 0
+    ):
         raise InputError("Give shares from 0 to 1, --every from 1, and --noise and --seed from 0.")
     for name in bulk or {}:
         if not groups.get(name):
@@ -65,7 +69,8 @@ def thin(
         if face not in known:
             raise InputError(f"The reference has no face '{face}'. {suggestion(face, [*known, 'all'])}")
         line = _line(data, face[0])
-        choices.append((velocity, line == (line.max() if face.endswith("max") else line.min())))
+        there = line == (line.max() if face.endswith("max") else line.min())
+        choices.append((velocity, there if face_share == 1 else drawn(face_share, there)))
     if first:
         choices.append((velocity + groups.get("T", []), drawn(first, data["t"] == data["t"].min())))
     kept: dict[str, xr.DataArray] = {}

@@ -32,8 +32,8 @@ class Flow:
         force = self.buoyancy * f["T"] if self.buoyancy and axis == self.up else 0.0
         return f.material(name) + f.d("p", axis) - self.viscosity * f.lap(name) - force
 
-    def heat(self, f: Fields) -> Array:
-        return f.material("T") - self.diffusivity * f.lap("T")
+    def heat(self, f: Fields, name: str = "T") -> Array:
+        return f.material(name) - self.diffusivity * f.lap(name)
 
     def equations(self, space: tuple[str, ...]) -> list[Equation]:
         found = [Equation(f"momentum_{axis}", partial(self.momentum, axis), 2.0) for axis in space]

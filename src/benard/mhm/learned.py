@@ -22,7 +22,7 @@ from benard.storage import group, read_archive, write_archive
 EDITION = 1
 """Raised with any change to the element or to this model, so that a stored one is not taken for it."""
 
-ORDERS = (10, 15)
+ORDERS = (12, 15)
 """The features' total degree in each patch."""
 
 KNEE = 3.0

@@ -11,7 +11,7 @@ DEGREE = 5
 
 @dataclass(frozen=True, eq=False)
 class Basis:
-    """Splines on [-1, 1] between the given breakpoints. A periodic basis wraps smoothly around the seam."""
+    """Splines between breakpoints, which span [-1, 1] and any padding. A periodic basis wraps around the seam."""
 
     breaks: np.ndarray
     periodic: bool = False

@@ -193,6 +193,13 @@ def initial_layers(frame: Frame, frequencies: np.ndarray, width: int, depth: int
     return [layer.astype(np.float32) for layer in layers]
 
 
+def xavier(layer: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """A layer of the same shape, drawn as Glorot and Bengio do."""
+    inputs, outputs = len(layer) - 1, layer.shape[1]
+    weights = math.sqrt(2 / (inputs + outputs)) * rng.standard_normal((inputs, outputs))
+    return np.r_[weights, np.zeros((1, outputs))].astype(np.float32)
+
+
 def in_batches(
     function: Callable[[np.ndarray], Mapping[Request, Array]], points: Points, dtype: type
 ) -> dict[Request, np.ndarray]:

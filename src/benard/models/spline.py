@@ -82,7 +82,8 @@ class Spline(Model):
     def space_mean(self, field: str) -> tuple[Basis, np.ndarray]:
         bases = self.bases[field]
         steady = self.frame.names[0] != "t"
-        means = [basis.gauss()[1][None] @ basis.matrix(basis.gauss()[0]) for basis in bases]
+        rules = [Basis(np.clip(basis.breaks, -1, 1)).gauss() for basis in bases]
+        means = [shares[None] @ basis.matrix(points) for basis, (points, shares) in zip(bases, rules)]
         means[0] = means[0] if steady else np.eye(bases[0].size)
         return CONSTANT if steady else bases[0], transform(self.cores[field], means).ravel()
 

@@ -33,7 +33,10 @@ class Table(pydantic.BaseModel):
         return given
 
     @pydantic.field_validator(
-        "name", "scaling", "up", "model", "activation", "scale", "local", "grading", mode="before", check_fields=False
+        *("name", "scaling", "up", "model", "activation", "scale", "local", "grading", "preset", "schedule"),
+        *("initialiser", "residual_points", "incompressibility"),
+        mode="before",
+        check_fields=False,
     )
     @classmethod
     def _any_letter_case(cls, given: Any) -> Any:
@@ -129,7 +132,40 @@ class PointsTable(Table):
     parameters: Count = 20
 
 
+Share = Annotated[Number, Field(ge=0, le=4)]
+Margin = Annotated[
+    Annotated[Share, Tag("<number>")] | Annotated[tuple[Share, Share], Tag("<list>")], Discriminator(_form)
+]
+
+
+class PaddingTable(Table):
+    """How far the equations reach beyond the box, in its lengths: at both ends of an axis, or [below, above]."""
+
+    t: Margin = 0.0
+    x: Margin = 0.0
+    y: Margin = 0.0
+    z: Margin = 0.0
+
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "convection-paper": {
+        "model": "mlp",
+        "width": 300,
+        "depth": 10,
+        "activation": "tanh",
+        "initialiser": "xavier",
+        "optimisers": ["adam"],
+        "schedule": "cycles",
+        "batch": 2000,
+        "scaled": False,
+        "auxiliary": True,
+        "residual_points": "grid",
+    }
+}
+
+
 class TrainingTable(Table):
+    preset: Literal["convection-paper"] | None = None
     model: Literal["auto", "mlp", "spline"] = "auto"
     held_out: Annotated[Number, Field(ge=0, le=0.5)] = 0.03
     memory: Positive = 4.0
@@ -143,6 +179,36 @@ class TrainingTable(Table):
     layer_aware: bool = True
     scaled: bool = True
     points: PointsTable | None = None
+    initialiser: Literal["xavier"] | None = None
+    schedule: Literal["linear", "cycles"] | None = None
+    residual_points: Literal["grid", "anywhere"] | None = None
+    residual_count: Annotated[int, Field(ge=1, le=10**8, strict=True)] | None = None
+    importance: tuple[Literal["residuals", "data"], ...] = ()
+    physics: bool = True
+    incompressibility: Literal["strict", "weight", "pressure"] = "strict"
+    relaxation: Positive = 0.01
+    auxiliary: bool = False
+    gradients: bool = False
+    balance: bool = False
+    l1: Annotated[Number, Field(ge=0)] = 0.0
+    l2: Annotated[Number, Field(ge=0)] = 0.0
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _preset(cls, given: Any) -> Any:
+        return PRESETS.get(str(given.get("preset")), {}) | dict(given) if isinstance(given, Mapping) else given
+
+    @property
+    def network_only(self) -> list[str]:
+        """The chosen methods that work on batches or rates, of which a spline has neither."""
+        chosen = {
+            "schedule": self.schedule,
+            "residual_points = 'anywhere'": self.residual_points == "anywhere",
+            "residual_count": self.residual_count,
+            "importance": self.importance,
+            "physics = false": not self.physics,
+        }
+        return [key for key, value in chosen.items() if value]
 
 
 class MultiscaleTable(Table):
@@ -189,6 +255,7 @@ class Case(Table):
     initial: dict[str, Any] | None = None
     parameters: dict[str, Parameter] | None = None
     training: TrainingTable = TrainingTable()
+    padding: PaddingTable | None = None
     multiscale: MultiscaleTable | None = None
     simulation: SimulationTable | None = None
 

@@ -69,6 +69,22 @@ def build_axes(case: Case, names: Sequence[str], extents: Sequence[Sequence[np.n
     return tuple(axes)
 
 
+def reach_of(case: Case, axes: Sequence[Axis]) -> np.ndarray:
+    """The ends of each axis in the unit box's coordinates, with its padding. A wall and a period have none."""
+    margins = case.padding.model_dump() if case.padding else {}
+    for name, margin in margins.items():
+        if np.any(margin) and name not in [axis.name for axis in axes]:
+            raise InputError(f"padding.{name} is set, but the problem has no such axis. Remove it.")
+    reach = []
+    for axis in axes:
+        free = [not axis.periodic and f"{axis.name}_{side}" not in case.boundary for side in ("min", "max")]
+        margin = np.multiply(margins.get(axis.name, 0.0), free)
+        if np.any(margins.get(axis.name)) and not margin.any():
+            raise InputError(f"padding.{axis.name} would reach past a wall or a period. Pad open faces alone.")
+        reach.append((1 + 2 * margin) * [-1, 1])
+    return np.array(reach)
+
+
 def check_ranges(ranges: Sequence[Axis], columns: Sequence[np.ndarray]) -> None:
     for axis, column in zip(ranges, columns):
         if np.nanmin(column) < axis.low or np.nanmax(column) > axis.high:

@@ -17,13 +17,14 @@ from benard.models.frame import Face, Frame
 from benard.models.geometry import Geometry
 from benard.problem.case import FLOW_KEYS, NEEDED_KEYS, TRANSPORT, Case, EquationTable, Range
 from benard.problem.coefficients import symbols_of
-from benard.problem.domain import axis_names, build_axes, check_ranges, in_unit_box
+from benard.problem.domain import axis_names, build_axes, check_ranges, in_unit_box, reach_of
 from benard.problem.family import build_geometry
 from benard.problem.layout import locate, with_names
 from benard.problem.observations import Block, Split, blocks_of, hold_out
 from benard.problem.scales import field_scales, wavenumbers
 from benard.problem.sensitivity import sized
 from benard.problem.terms import Term, requests_in, squared_parts
+from benard.problem.variants import relaxed, with_auxiliary
 from benard.problem.walls import build_walls
 
 FIELD_ORDER = ("u", "v", "w", "p", "T")
@@ -40,6 +41,8 @@ class Problem:
     walls: tuple[Wall, ...]
     data: tuple[Split, ...]
     wavenumbers: np.ndarray
+    reach: np.ndarray
+    """The ends of each axis for the equations: -1 and 1, or beyond them with padding."""
     geometry: Geometry | None = None
     """Present when the problem is to solve an equation, with or without data, and not to reconstruct a flow."""
 
@@ -70,7 +73,16 @@ class Problem:
     def weights(self) -> dict[str, float]:
         """Each term's weight, times the case's own factor for it."""
         usual = dict.fromkeys(self.names, 1.0) | {term.name: term.weight for term in self.terms}
-        return {name: weight * self.case.training.weights.get(name, 1.0) for name, weight in usual.items()}
+        return {name: weight * self.factors[name] for name, weight in usual.items()}
+
+    @property
+    def factors(self) -> dict[str, float]:
+        """The case's own factor on each term."""
+        settings = self.case.training
+        found = {name: settings.weights.get(name, 1.0) for name in self.names}
+        if settings.incompressibility == "weight":
+            found["continuity"] *= settings.relaxation
+        return found | {term.name: 0.0 for term in self.terms if not settings.physics}
 
     @property
     def potentials(self) -> list[Potential]:
@@ -138,7 +150,11 @@ def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equ
     speed = frame.scales[VELOCITY[space[0]]].size if flow else 0.0
     waves = wavenumbers(axes, blocks, speed)
     data = hold_out(blocks, case.training.held_out, np.random.default_rng([seed, 1]))
-    problem = Problem(case, frame, flow, tuple(terms), tuple(walls), tuple(data), waves, geometry)
+    if case.training.incompressibility == "pressure":
+        terms = relaxed(terms, frame, case.training)
+    if case.training.auxiliary:
+        frame, terms, data = with_auxiliary(flow, frame, terms, data)
+    problem = Problem(case, frame, flow, tuple(terms), tuple(walls), tuple(data), waves, reach_of(case, axes), geometry)
     for name in case.training.weights:
         if name not in problem.names:
             raise InputError(f"training.weights names the unknown term '{name}'. {suggestion(name, problem.names)}")
@@ -148,7 +164,13 @@ def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equ
 def _solved(case: Case, observed: bool) -> bool:
     """Whether the case is an equation to solve, and not a flow to reconstruct."""
     family = bool(case.initial) or any(isinstance(value, Range) for value in (case.parameters or {}).values())
+    if case.training.incompressibility != "strict" and case.equation.name in (TRANSPORT, "custom"):
+        raise InputError(f"The equation '{case.equation.name}' has no incompressibility to relax. Remove that key.")
     if case.equation.name == TRANSPORT or (case.equation.name == "custom" and (family or not observed)):
+        settings = case.training
+        extras = settings.gradients or settings.balance or settings.l1 or settings.l2 or settings.network_only
+        if case.padding or settings.importance or not settings.physics or (extras and settings.layer_aware):
+            raise InputError("The convection paper's methods are for reconstructions, not for solving. Remove them.")
         return True
     if not observed:
         raise InputError("There are no observations. Give one or more data files.")
@@ -180,7 +202,7 @@ def flow_of(table: EquationTable, space: tuple[str, ...]) -> Flow | None:
 def _check_terms(terms: list[Term], sources: Sequence[xr.Dataset], fields: list[str], axes: tuple[str, ...]) -> None:
     if not terms:
         raise InputError("The equation 'custom' needs equations of your own. Pass them to benard.fit as `equations`.")
-    names = [term.name for term in terms] + ["smoothness", *(f"data_{name}" for name in fields)]
+    names = [term.name for term in terms] + ["smoothness", "penalty", *(f"data_{name}" for name in fields)]
     for term in terms:
         if not term.requests:
             raise InputError(f"The equation {term.name} reads no field, so it constrains nothing. Remove it.")

@@ -3,6 +3,7 @@
 import base64
 import io
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -50,6 +51,23 @@ def losses(history: pd.DataFrame) -> Figure:
     figure.legend(
         *axes[0].get_legend_handles_labels(), loc="outside right upper", fontsize=8, ncols=1 + len(names) // 18
     )
+    return figure
+
+
+def gradients(history: pd.DataFrame) -> Figure:
+    """Each term's gradient by layer or field at the end, and its whole norm over the steps."""
+    figure, (parts, course) = panels(2, height=3.8)
+    norms = history.set_index("step").filter(regex="^gradient_").dropna(how="all")
+    norms.columns = pd.MultiIndex.from_tuples(name.removeprefix("gradient_").rsplit(":", 1) for name in norms)
+    for i, name in enumerate(norms.columns.unique(0)):
+        style: dict[str, Any] = {"linestyle": ("-", "--", ":")[i // 10 % 3], "marker": ".", "color": f"C{i % 10}"}
+        last = norms[name].iloc[-1]
+        parts.plot(list(map(plain, last.index)), last.where(last > 0), label=plain(name), **style)
+        course.plot((norms[name] ** 2).sum(axis=1) ** 0.5, **style)
+    parts.set(title="At the end", ylabel="norm of the weighted term's gradient", yscale="log")
+    parts.tick_params("x", rotation=45)
+    course.set(title="In the whole model", xlabel="step", yscale="log")
+    figure.legend(*parts.get_legend_handles_labels(), loc="outside right upper", fontsize=8)
     return figure
 
 

@@ -30,14 +30,16 @@ def render(
         ("Fields", _place(plane) + note, figures.maps([{str(name): array for name, array in plane.items()}])),
         *own,
         ("Loss terms", unseen, figures.losses(history)),
-        *(_compared(*comparison, plane) if comparison else ()),
     ]
+    if history.columns.str.startswith("gradient_").any():
+        sections.append(("Gradients", "A term far below the others hardly steers the fit.", figures.gradients(history)))
+    sections += _compared(*comparison, plane) if comparison else ()
     scores = metrics.table(*comparison) if comparison else None
     return _filled("report.html", sections, title=title, summary=summary, case=case, scores=scores)
 
 
-def render_study(name: str, table: pd.DataFrame, sections: Iterable[Section]) -> str:
-    return _filled(f"{name}.html", sections, table=table)
+def render_study(name: str, sections: Iterable[Section], **values: Any) -> str:
+    return _filled(f"{name}.html", sections, **values)
 
 
 def _filled(template: str, sections: Iterable[Section], **values: Any) -> str:

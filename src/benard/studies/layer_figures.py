@@ -13,9 +13,8 @@ from benard.reports.figures import maps, panels
 from benard.reports.page import Section
 from benard.studies import boundary_layers as study
 from benard.studies.boundary_layers import ADVECTION, REACTION, WIDE, Experiment, Predict, Setting
-from benard.training.budget import Budget
+from benard.training.batches import Batches
 from benard.training.collocation import GradedSurveyor
-from benard.training.mlp_method import MLPMethod
 
 CUTS = "Along y = 0.5. Solid lines are exact, and dotted ones predicted."
 
@@ -44,7 +43,7 @@ def sections(predict: Predict, scores: pd.DataFrame) -> Iterator[Section]:
 def _points(paper: Experiment, default: Experiment) -> Figure:
     figure, (left, right) = panels(2, height=4.5)
     theirs, ours = (build_problem([], load_case(experiment.case())) for experiment in (paper, default))
-    for face, unit in zip(theirs.groups, MLPMethod(theirs, Budget(), 0).draw(0, 1)["places"]):
+    for face, (unit, _) in zip(theirs.groups, Batches(theirs, 0).draw(0, 1)["places"]):
         left.plot(*(unit.T[:2] + 1) / 2, "bg"[face[0]] + "x" if face else "r.", markersize=4)
     right.plot(*(GradedSurveyor(ours).batches[0].unit.T[:2] + 1) / 2, "r.", markersize=3)
     left.set(title="The paper's: residual (red), value (blue) and flux (green)", xlabel="x", ylabel="y")

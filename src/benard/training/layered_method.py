@@ -56,7 +56,9 @@ class LayeredMethod:
         self._residuals = jax.jit(lambda weights, *batch: self._tapped([], weights, *batch)[0])
         self._jacobian = jax.jit(self._linearised)
 
-    def start(self) -> Layered:
+    def start(self, earlier: Model | None = None) -> Layered:
+        if earlier:
+            raise InputError("The layer-aware network's inputs follow from its own case. Leave out --start.")
         return self.first
 
     def _layers(self, weights: Array) -> list[Array]:

@@ -15,8 +15,10 @@ from benard.models.frame import Frame
 from benard.models.spline import Spline
 from benard.models.tensor import transform
 from benard.problem.problem import Problem
+from benard.training.balance import statistics
 from benard.training.lbfgs import LBFGS
-from benard.training.loss import Loss, combined
+from benard.training.loss import Loss, combined, penalty
+from benard.training.method import Gradients
 from benard.training.optimisers import CHUNK, stepper
 from benard.training.precondition import Load, data_load, equation_loads, modes_and_scale
 from benard.training.smoothness import prior_loads, prior_piece
@@ -63,7 +65,11 @@ class Level:
         self.spaces = bases | {potential.name: self._space(potential) for potential in problem.potentials}
         self.links = [link for potential in problem.potentials for link in _links(potential, problem.frame)]
         self.optimiser = LBFGS(memory=1)
-        self.stepper = stepper(self.optimiser, self._loss, (*problem.names, "smoothness"))
+        self.penalised = bool(problem.case.training.l1 or problem.case.training.l2)
+        self.stepper = stepper(
+            self.optimiser, self._loss, (*problem.names, "smoothness", *["penalty"] * self.penalised)
+        )
+        self.gradient = jax.jit(jax.grad(lambda params, arrays: self._loss(params, arrays, 0)[0]))
 
     def _space(self, potential: Potential) -> tuple[Basis, ...]:
         """The bases in which a potential's first part lies exactly in its field's own bases."""
@@ -82,7 +88,8 @@ class Level:
     def _loss(self, params: Mapping[str, Array], arrays: Any, step: Array) -> Loss:
         scales, links, pieces, weights = arrays
         cores = self.cores(params, scales, links)
-        return combined([piece.loss(cores, mine, weights) for piece, mine in zip(self.pieces, pieces)])
+        losses = [piece.loss(cores, mine, weights) for piece, mine in zip(self.pieces, pieces)]
+        return combined([*losses, penalty(list(cores.values()), weights)] if self.penalised else losses)
 
     def loads(self, survey: Survey, weights: Mapping[str, Any]) -> dict[str, list[Load]]:
         """The loads on each field and potential. A potential bears its fields' loads, but not the term it keeps."""
@@ -141,6 +148,16 @@ class LevelDescent:
     def advance(self, count: int, progress: tuple[float, float]) -> dict[str, float]:
         self.state, terms = self.level.stepper(self.state, self.arrays, np.zeros(CHUNK, np.float32), count)
         return {name: float(value) for name, value in terms.items()}
+
+    def gradients(self) -> Gradients:
+        """By the optimiser's own variables, and under the problem's weights."""
+
+        def gradient(weights: dict[str, Any]) -> dict[str, Array]:
+            found = self.level.gradient(self.state.params, (*self.arrays[:3], weights))
+            return {name: found[name] for name in self.level.bases}
+
+        problem = self.level.problem
+        return statistics(gradient, jax.device_get(self.arrays[3]) | problem.weights, problem.names)
 
     def model(self) -> Spline:
         cores = self.level.cores(jax.device_get(self.state.params), self.scales, self.links)

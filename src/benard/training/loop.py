@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from benard.models.base import Model
 from benard.training.budget import Budget
@@ -65,7 +65,9 @@ class Loop:
             fit.broken = fit.broken or found.broken
             if fit.broken:
                 continue
-            fit.history.append(self._check(planned.stage, trained, found))
+            settings = self.surveyor.problem.case.training
+            gradients = planned.gradients() if settings.gradients or settings.balance else {}
+            fit.history.append(replace(self._check(planned.stage, trained, found), gradients=gradients))
             if planned.stage != SECOND_START:
                 fit.model, survey = model, found
                 if fit.history[-1].merit <= TIE * min(check.merit for check in main_line(fit.history)):

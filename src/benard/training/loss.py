@@ -1,6 +1,6 @@
 """The one place where residuals are squared, weighted and summed."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -16,6 +16,12 @@ def weighted(residuals: Mapping[str, Array], measure: Array, weights: Mapping[st
     """`measure` is each point's share: a quadrature weight, or one over the number of points."""
     terms = {name: jnp.vdot(measure * residual, residual) for name, residual in residuals.items()}
     return sum(weights[name] * term for name, term in terms.items()), terms
+
+
+def penalty(parameters: Sequence[Array], weights: Mapping[str, Array]) -> Loss:
+    """The sums of absolute values and of squares, under the weights l1 and l2. The first is rounded off at zero."""
+    total = sum(jnp.sum(weights["l1"] * jnp.sqrt(p * p + 1e-8) + weights["l2"] * p * p) for p in parameters)
+    return total, {"penalty": total}
 
 
 def combined(losses: list[Loss]) -> Loss:

@@ -1,6 +1,6 @@
 """What the loop asks of a way to train a model, and the record that they share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -13,6 +13,9 @@ from benard.training.survey import Survey
 SECOND_START = "second start"
 FLATTEST = 0.02
 """A field is taken to vary by at least this share of its expected size, so that a uniform one can be judged."""
+
+Gradients = dict[str, dict[str, float]]
+"""The norm of each term's gradient, by layer of a network or by field of a spline."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class Check:
     checked: dict[str, float]
     fields: dict[str, np.ndarray] = field(repr=False)
     ends: dict[str, np.ndarray] = field(repr=False)
+    gradients: Gradients = field(default_factory=dict, repr=False)
 
 
 class Descent(Protocol):
@@ -45,10 +49,12 @@ class Round:
     descent: Descent
     steps: int
     seconds: float = float("inf")
+    gradients: Callable[[], Gradients] = dict
 
 
 class Method(Protocol):
-    def start(self) -> Model: ...
+    def start(self, earlier: Model | None = None) -> Model:
+        """The first model, from nothing or from another run's."""
 
     def plan(self, model: Model, survey: Survey, history: list[Check]) -> Round | str:
         """The next round, or the reason to stop."""

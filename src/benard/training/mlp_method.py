@@ -2,8 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import jax
@@ -12,21 +11,25 @@ import optax
 
 from benard.equations.record import Array
 from benard.models.base import Model
-from benard.models.frame import Face
-from benard.models.mlp import MLP, Layers, forward, initial_layers
-from benard.problem.observations import sample
+from benard.models.mlp import MLP, Layers, forward, initial_layers, xavier
 from benard.problem.problem import PHYSICS, Problem
 from benard.problem.terms import requests_in
+from benard.training.balance import balanced, statistics
+from benard.training.batches import Batches
 from benard.training.budget import Budget
 from benard.training.lbfgs import LBFGS
-from benard.training.loss import Loss, combined, weighted
-from benard.training.method import Check, Round, stalled
+from benard.training.loss import Loss, combined, penalty, weighted
+from benard.training.method import Check, Gradients, Round, stalled
 from benard.training.optimisers import CHUNK, FirstOrder, Optimiser, stepper
 from benard.training.soap import scale_by_soap
 from benard.training.survey import Survey
+from benard.training.warm import network_from
 
 RATES = {"adam": 2e-3, "soap": 8e-3, "lbfgs": 0.0}
 WARM_UP = 100
+CYCLES = {1.0: 50, 0.6683: 62, 0.2992: 138, 0.1337: 309, 0.0598: 309, 0.01: 309, 0.001: 160}
+"""The convection paper's Table 2: each rate against the first, which is 1e-3, and its epochs."""
+
 LBFGS_BATCHES = 8
 """L-BFGS needs one fixed loss, so it gets one batch, this many times larger."""
 
@@ -50,88 +53,77 @@ def _compiler_options() -> dict[str, Any]:
     return options
 
 
+def cycle_rates(progress: np.ndarray) -> np.ndarray:
+    ends = np.cumsum(list(CYCLES.values())) / sum(CYCLES.values())
+    return np.array(list(CYCLES))[np.searchsorted(ends[:-1], progress, "right")]
+
+
+def paper_steps(problem: Problem) -> int:
+    """The steps of the paper's schedule, whose epoch is one pass through the most observed field."""
+    return math.ceil(sum(CYCLES.values()) * max(map(problem.count, problem.observed)) / _batch(problem))
+
+
+def _batch(problem: Problem) -> int:
+    return problem.case.training.batch or (512 if len(problem.frame.axes) > 2 else 256)
+
+
 class MLPMethod:
     def __init__(self, problem: Problem, budget: Budget, seed: int) -> None:
         self.problem, self.budget, self.seed = problem, budget, seed
-        self.settings = problem.case.training
+        self.settings = settings = problem.case.training
         axes = len(problem.frame.axes)
-        self.width = self.settings.width or (144 if axes > 3 else 96 if axes == 3 else 48)
-        self.batch = self.settings.batch or (512 if axes > 2 else 256)
-        self.optimisers, self.activation = self.settings.optimisers or ("soap",), self.settings.activation or "sine"
-        self.faces = problem.groups
+        self.width, self.batch = settings.width or (144 if axes > 3 else 96 if axes == 3 else 48), _batch(problem)
+        self.optimisers, self.activation = settings.optimisers or ("soap",), settings.activation or "sine"
+        self.batches = Batches(problem, seed)
+        self.names = [name for name in problem.names if problem.factors[name]]
         # A network's residuals are smoother than a spline's, so they deserve more weight; a stiff one slows it down.
-        self.weights = problem.weights
-        for term in self.faces[None] if not problem.geometry else ():
-            self.weights[term.name] *= 5.5 / (term.weight / PHYSICS) ** (2 / 3)
-        if not self.settings.scaled:
+        self.usual = problem.weights
+        for term in problem.groups[None] if not problem.geometry else ():
+            self.usual[term.name] *= 5.5 / (term.weight / PHYSICS) ** (2 / 3)
+        if not settings.scaled:
             sizes = {term.name: term.size for term in problem.terms}
             sizes |= {f"data_{name}": problem.frame.scales[name].size for name in problem.observed}
-            self.weights = {name: self.settings.weights.get(name, 1.0) * size**2 for name, size in sizes.items()}
+            self.usual = {name: problem.factors[name] * size**2 for name, size in sizes.items()}
+        self.weights = self.usual = self.usual | {"l1": settings.l1, "l2": settings.l2}
         self.notes: dict[str, Any] = {"stage": -1, "began": 0, "anneal": None}
         self.state: Any = None
-        self.steppers = {
-            name: stepper(optimiser_named(name), self.loss, problem.names, _compiler_options())
-            for name in self.optimisers
-        }
+        self.penalised = bool(settings.l1 or settings.l2)
+        names = (*self.names, *["penalty"] * self.penalised)
+        self.steppers = {n: stepper(optimiser_named(n), self.loss, names, _compiler_options()) for n in self.optimisers}
+        self._gradient = jax.jit(jax.grad(lambda layers, arrays: self.loss(layers, arrays, 0)[0]))
 
-    def start(self) -> MLP:
-        rng = np.random.default_rng([self.seed, 2])
-        frequencies = (
-            0.55 * self.problem.wavenumbers if self.activation == "sine" else np.ones(len(self.problem.wavenumbers))
-        )
-        layers = initial_layers(self.problem.frame, frequencies, self.width, self.settings.depth or 4, rng)
-        return MLP(self.problem.frame, layers, self.activation)
+    def start(self, earlier: Model | None = None) -> MLP:
+        frame, rng = self.problem.frame, np.random.default_rng([self.seed, 2])
+        if earlier:
+            return network_from(earlier, frame)
+        frequencies = 0.55 * self.problem.wavenumbers if self.activation == "sine" else np.ones(len(frame.axes))
+        layers = initial_layers(frame, frequencies, self.width, self.settings.depth or 4, rng)
+        return MLP(frame, [xavier(w, rng) for w in layers] if self.settings.initialiser else layers, self.activation)
 
-    def draw(self, key: int, size: int) -> dict[str, Any]:
-        """One step's points, which depend on the seed and the step alone."""
-        rng, axes = np.random.default_rng([self.seed, 3, key]), len(self.problem.frame.axes)
-        places = []
-        for face in self.faces:
-            places.append(
-                self._fixed(face, rng)
-                if self.settings.points
-                else rng.uniform(-1, 1, (max(size // 8, 1) if face else size, axes)).astype(np.float32)
-            )
-            if face:
-                places[-1][:, face[0]] = face[1]
-        data = {}
-        for name in self.problem.observed:
-            share = 2 * size // max(len(self.problem.observed), 2)
-            cloud = sample(self.problem.blocks(name), max(share, 1), rng)
-            data[name] = np.stack(cloud.points.columns, 1, dtype=np.float32), cloud.values
-        return {"places": places, "data": data}
-
-    def _fixed(self, face: Face | None, rng: np.random.Generator) -> np.ndarray:
-        """The same points at every step, each with one of a fixed set of parameter values, spread evenly in decades."""
-        table, frame = self.settings.points, self.problem.frame
-        assert table
-        fluxes = {(frame.names.index(wall.axis), wall.side): wall.flux for wall in self.problem.walls}
-        alike = list(fluxes.values()).count(fluxes[face]) if face else 1
-        count = (table.flux if fluxes[face] else table.value) if face else table.interior
-        own = np.random.default_rng([self.seed, 4, list(self.faces).index(face)])
-        unit = own.uniform(-1, 1, (max(count // alike, 1), len(frame.axes)))
-        draws = np.random.default_rng([self.seed, 5]).uniform(-1, 1, (table.parameters, len(frame.axes)))
-        picks = rng.integers(table.parameters, size=len(unit))
-        for i, axis in enumerate(frame.axes):
-            if axis.parameter:
-                unit[:, i] = axis.to_unit(replace(axis, log=axis.low > 0).from_unit(draws[picks, i]))
-        return unit.astype(np.float32)
-
-    def loss(self, layers: Layers, batches: Any, step: Array) -> Loss:
-        frame, weights, losses = self.problem.frame, self.weights, []
+    def loss(self, layers: Layers, arrays: Any, step: Array) -> Loss:
+        frame, (batches, weights) = self.problem.frame, arrays
         batch = jax.tree.map(lambda stack: stack[step % len(stack)], batches)
-        for terms, unit in zip(self.faces.values(), batch["places"]):
+        losses = [penalty([layer[:-1] for layer in layers], weights)] if self.penalised else []
+        for terms, (unit, shares) in zip(self.batches.faces.values(), batch["places"]):
             outputs = forward(layers, frame, self.activation, requests_in(terms), unit)
-            losses.append(weighted({term.name: term(frame, outputs, unit.T) for term in terms}, 1 / len(unit), weights))
+            losses.append(weighted({term.name: term(frame, outputs, unit.T) for term in terms}, shares, weights))
         if not batch["data"]:
             return combined(losses)
         values = tuple((name, ()) for name in batch["data"])
-        unit = jax.numpy.concatenate([unit for unit, _ in batch["data"].values()])
+        unit = jax.numpy.concatenate([rows[0] for rows in batch["data"].values()])
         outputs = forward(layers, frame, self.activation, values, unit)
-        for i, (name, (_, seen)) in enumerate(batch["data"].items()):
+        for i, (name, (_, seen, shares)) in enumerate(batch["data"].items()):
             residual = outputs[name, ()][i * len(seen) : (i + 1) * len(seen)] - seen
-            losses.append(weighted({f"data_{name}": residual}, 1 / len(seen), weights))
+            losses.append(weighted({f"data_{name}": residual}, shares, weights))
         return combined(losses)
+
+    def gradients(self) -> Gradients:
+        batch = jax.tree.map(lambda array: array[None], self.batches.draw(self.budget.step, self.batch))
+
+        def gradient(weights: dict[str, Any]) -> dict[str, Array]:
+            return {f"layer {i}": g for i, g in enumerate(self._gradient(self.state.params, (batch, weights)), 1)}
+
+        return statistics(gradient, self.usual, self.names)
 
     def plan(self, model: Model, survey: Survey, history: list[Check]) -> Round | str:
         assert isinstance(model, MLP)
@@ -145,12 +137,16 @@ class MLPMethod:
         if stage != self.notes["stage"]:
             self.notes |= {"stage": stage, "began": budget.step}
             self.state = optimiser_named(names[stage]).init(jax.device_put([np.array(w) for w in model.layers]))
+        if names[stage] != "lbfgs":  # That needs one fixed loss.
+            self.batches.focus(model, survey)
+            self.weights = balanced(self.usual, history if self.settings.balance else [])
+        planned = partial(Round, names[stage], self, gradients=self.gradients)
         if budget.steps is not None:
             until = math.ceil(budget.steps * (stage + 1) / len(names)) - budget.step
-            return Round(names[stage], self, min(max(budget.steps // 16, 25), 2000, until))
+            return planned(min(max(budget.steps // 16, 25), 2000, until))
         if unlimited:
-            return Round(names[stage], self, max(250, budget.step // 12))
-        return Round(names[stage], self, 10**9, max((budget.spent + budget.seconds_left) / 16, 1))
+            return planned(max(250, budget.step // 12))
+        return planned(10**9, max((budget.spent + budget.seconds_left) / 16, 1))
 
     def _progress(self, now: float, per_step: float) -> tuple[float, float]:
         """With no limit, the schedule begins when the loss stalls, and lasts half as long again."""
@@ -160,17 +156,20 @@ class MLPMethod:
     def advance(self, count: int, progress: tuple[float, float]) -> dict[str, float]:
         name, step = self.optimisers[self.notes["stage"]], self.budget.step
         if name == "lbfgs":
-            batches = [self.draw(self.notes["began"], LBFGS_BATCHES * self.batch)]
+            batches = [self.batches.draw(self.notes["began"], LBFGS_BATCHES * self.batch)]
         else:
-            batches = [self.draw(step + i, self.batch) for i in range(max(count, 1))]
+            batches = [self.batches.draw(step + i, self.batch) for i in range(max(count, 1))]
             batches += batches[-1:] * (CHUNK - len(batches))
         now, per_step = self._progress(*progress)
         ahead = np.arange(CHUNK)
         left = self.notes["stage"] + 1 - len(self.optimisers) * (now + per_step * ahead)
-        rates = (self.settings.rate or RATES[name]) * np.minimum((step + ahead + 1 - self.notes["began"]) / WARM_UP, 1)
-        rates *= np.clip(left.round(9), 0, 1)
-        stacked = jax.tree.map(lambda *arrays: np.stack(arrays), *batches)
-        self.state, terms = self.steppers[name](self.state, stacked, rates.astype(np.float32), count)
+        if self.settings.schedule == "cycles":
+            rates = (self.settings.rate or 1e-3) * cycle_rates(1 - left.round(9))
+        else:
+            warm = np.minimum((step + ahead + 1 - self.notes["began"]) / WARM_UP, 1)
+            rates = (self.settings.rate or RATES[name]) * warm * np.clip(left.round(9), 0, 1)
+        arrays = jax.tree.map(lambda *arrays: np.stack(arrays), *batches), jax.tree.map(np.float32, self.weights)
+        self.state, terms = self.steppers[name](self.state, arrays, rates.astype(np.float32), count)
         return {name: float(value) for name, value in terms.items()}
 
     def model(self) -> MLP:

@@ -57,7 +57,7 @@ def data_load(block: Block, bases: Sequence[Basis], count: int) -> Load:
         nodes, counts = block.points.columns, ~np.isnan(block.values)
     else:
         nodes = tuple(np.sort(basis.nodes()[0]) for basis in bases)
-        edges = [np.r_[-2, (line[1:] + line[:-1]) / 2, 2] for line in nodes]
+        edges = [np.r_[-np.inf, (line[1:] + line[:-1]) / 2, np.inf] for line in nodes]
         counts = np.histogramdd(block.points.columns, edges)[0]
     density = counts.astype(np.float32) / count
     return Load(block.field, (0,) * len(bases), density, nodes, [np.eye(len(line)) for line in nodes])

@@ -52,12 +52,13 @@ def _groups(problem: Problem) -> list[tuple[str, ...]]:
 
 def first_needs(problem: Problem) -> Needs:
     """Knots in proportion to the data's wavenumbers, and closer toward walls, where layers form."""
-    points, needs = np.linspace(-1, 1, 41), []
-    for axis, wavenumber in enumerate(problem.wavenumbers):
+    needs = []
+    for axis, (wavenumber, (low, high)) in enumerate(zip(problem.wavenumbers, problem.reach)):
+        points = np.linspace(low, high, 41)
         sides = {term.face[1] for term in problem.terms if term.face and term.face[0] == axis}
         density = np.ones_like(points) + sum(STRETCH * np.exp(-6 * (1 - side * points)) for side in sides)
         integral = cumulative_trapezoid(density, points, initial=0)
-        needs.append(Need(points, wavenumber * integral / integral[-1]))
+        needs.append(Need(points, wavenumber * (high - low) / 2 * integral / integral[-1]))
     return dict.fromkeys(_groups(problem), needs)
 
 
@@ -72,7 +73,7 @@ def measured_needs(problem: Problem, model: Spline) -> Needs:
             widths = np.diff(basis.breaks)
             waves = (np.max(cells, 0) * 2 / widths + 1e-20) ** (0.5 / ORDER) / widths
             waves = gaussian_filter1d(waves, 1.0, mode="wrap" if basis.periodic else "nearest")
-            mean = max(waves @ widths / 2, 0.1)
+            mean = max(waves @ widths / widths.sum(), 0.1)
             # A knot that several fields share costs more.
             waves = np.clip(waves, mean / STRETCH, mean * STRETCH) * len(group) ** -SHARING
             along.append(Need(basis.breaks, np.r_[0, np.cumsum(waves * widths)]))

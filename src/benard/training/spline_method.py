@@ -15,6 +15,7 @@ from benard.models.spline import Spline
 from benard.models.tensor import transform
 from benard.problem.problem import Problem
 from benard.training import resolution
+from benard.training.balance import balanced
 from benard.training.budget import Budget
 from benard.training.level import Level, LevelDescent
 from benard.training.method import SECOND_START, Check, Round, change, main_line, rms
@@ -22,6 +23,7 @@ from benard.training.schedule import LEVEL_STEPS, Schedule, first_cost
 from benard.training.smoothness import fitted_strengths
 from benard.training.spline_loss import Bases
 from benard.training.survey import Survey, Surveyor
+from benard.training.warm import spline_from
 
 WORTHWHILE = 1.4
 """The least ratio of cost for which a finer level is set up."""
@@ -44,7 +46,9 @@ class SplineMethod:
         self.level: Level | None = None
         self.second: Callable[[], Spline] | None = None
 
-    def start(self) -> Spline:
+    def start(self, earlier: Model | None = None) -> Spline:
+        if earlier:
+            return spline_from(earlier, self.problem.frame, self.first)
         cores = {name: np.zeros([basis.size for basis in bases], np.float32) for name, bases in self.first.items()}
         return Spline(self.problem.frame, self.first, cores)
 
@@ -82,11 +86,14 @@ class SplineMethod:
         if self.level is None or self.level.bases is not bases:
             self.level = Level(self.problem, bases)
         strengths = fitted_strengths(self.problem, model, bases, main[-1].checked if len(main) > 1 else None)
-        return LevelDescent(self.level, start, survey, self.problem.weights | strengths)
+        settings = self.problem.case.training
+        weights = balanced(self.problem.weights, main if settings.balance else [])
+        return LevelDescent(self.level, start, survey, weights | strengths | {"l1": settings.l1, "l2": settings.l2})
 
     def _round(self, model: Spline, bases: Bases, survey: Survey, main: list[Check]) -> Round:
         steps, seconds = self.schedule.round(self.budget)
-        return Round(self.schedule.stage, self._descent(model, model, bases, survey, main), steps, seconds)
+        descent = self._descent(model, model, bases, survey, main)
+        return Round(self.schedule.stage, descent, steps, seconds, descent.gradients)
 
     def _second_start(self, model: Spline, survey: Survey, main: list[Check]) -> Round:
         """One of two rounds from a disturbed model. The second shows how fast the disturbance fades."""

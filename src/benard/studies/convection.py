@@ -1,0 +1,195 @@
+"""The experiments of "Physics-aware deep neural networks for surrogate modeling of turbulent natural convection"."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+FIVE_FACES = ("x_min", "x_max", "y_min", "y_max", "z_min")
+FULL_DNS_SHARE = 0.016
+MOST_SCORED = 10_000_000
+MEASURES = ["rmse", "mae", "mean_error_pct", "std_error_pct", "correlation", "r2"]
+PUBLISHED_L2 = {"T": 0.3, "u": 1.79, "v": 2.708, "w": 3.416, "p": 4.038}
+
+PUBLISHED = {
+    "1C3": (3.701e-3, 2.418e-3, 0.4, 1.6, 0.9986, 0.9969),
+    "1C4": (2.468e-3, 1.612e-3, 0.5, 1.2, 0.9994, 0.9985),
+    "1Ref": (2.255e-3, 1.479e-3, 0.5, 1.1, 0.9995, 0.9988),
+    "1C5": (3.156e-3, 2.125e-2, 0.6, 1.6, 0.9990, 0.9976),
+    "1C6": (7.134e-3, 4.802e-3, 0.5, 3.3, 0.9944, 0.9880),
+    "1C7": (4.952e-3, 2.841e-3, 0.5, 2.5, 0.9968, 0.9928),
+    "1C8": (4.485e-3, 2.999e-3, 0.3, 1.7, 0.9976, 0.9950),
+    "2Ref": (4.163e-3, 2.469e-3, 0.5, 1.7, 0.9982, 0.9961),
+    "2C2": (6.313e-3, 4.271e-3, 0.5, 2.4, 0.9959, 0.9914),
+    "2C3": (7.571e-3, 5.156e-3, 0.5, 2.8, 0.9943, 0.9881),
+    "1C7*": (9.858e-3, 6.034e-3, 0.9, 7.6, 0.9783, 0.9526),
+    "2C4": (2.626e-3, 1.736e-3, 0.4, 1.3, 0.9992, 0.9982),
+    "2C5": (3.762e-3, 2.354e-3, 0.4, 1.8, 0.9981, 0.9958),
+    "2C6": (2.927e-3, 1.982e-3, 0.4, 1.2, 0.9991, 0.9980),
+    "3C1": (5.354e-3, 3.030e-3, 8.1, 6.8, 0.9704, 0.9413),
+    "3C1r": (1.262e-3, 6.522e-4, 1.4, 1.0, 0.9983, 0.9964),
+}
+"""The `MEASURES`, averaged over the fields, as Tables 5 to 7 print them."""
+
+PUBLISHED_FIELDS = {
+    ("1Ref", "T"): (3.336e-3, 2.05e-3, 0.01, 0.4, 0.9993, 0.9986),
+    ("1Ref", "u"): (1.778e-3, 1.260e-3, 0.8, 0.8, 0.9997, 0.9993),
+    ("1Ref", "v"): (1.953e-3, 1.386e-3, 0.7, 1.0, 0.9996, 0.9991),
+    ("1Ref", "w"): (3.316e-3, 2.064e-3, 0.4, 0.5, 0.9998, 0.9996),
+    ("1Ref", "p"): (8.904e-4, 6.341e-4, math.nan, 2.9, 0.9989, 0.9971),
+    ("1Ref DNN", "T"): (9.035e-4, 6.362e-4, 0.004, 0.03, 0.9999, 0.9999),
+    ("1Ref", "u (linear)"): (5.95e-2, 4.73e-2, 0.16, 51.7, 0.483, 0.233),
+    ("1Ref", "v (linear)"): (5.25e-2, 4.11e-2, 0.11, 40.5, 0.596, 0.355),
+    ("1Ref", "w (linear)"): (1.121e-1, 9.02e-2, 0.06, 24, 0.761, 0.58),
+    ("1Ref", "p (linear)"): (1.08e-2, 8.2e-3, 0.03, 22.15, 0.778, 0.605),
+}
+"""Table 4."""
+
+TRIALS: dict[str, dict[str, Any]] = {
+    "plain": {},
+    "padded in time": {"padding": {"t": 0.1}},
+    "padded in space": {"padding": {"x": 0.15, "y": 0.15, "z": [0.0, 0.15]}},
+    "relaxed by weight": {"training": {"incompressibility": "weight"}},
+    "relaxed by pressure": {"training": {"incompressibility": "pressure"}},
+}
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """One fit. `model` is "paper" for the paper's whole setup, or one of ours with its own defaults."""
+
+    name: str
+    model: str
+    database: str = "1Db2"
+    labels: float | None = 1e6
+    """The number of observed temperatures. With none, the data are the sampling of Table 7."""
+    test: str | None = None
+    faces: tuple[str, ...] = FIVE_FACES
+    face_share: float = 1.0
+    training: Mapping[str, Any] = field(default_factory=dict, hash=False)
+    padding: Mapping[str, Any] | None = field(default=None, hash=False)
+    seed: int = 0
+    seconds: float = 30.0
+    group: str = "tables"
+
+    @property
+    def folder(self) -> str:
+        return "-".join(f"{self.name} {self.model} {self.seed}".replace("*", "s").replace("%", "").split())
+
+    def case(self) -> dict[str, Any]:
+        own: dict[str, Any] = {"model": self.model}
+        if self.model == "paper":
+            own = {"preset": "convection-paper", "residual_count": round(self.labels or 7_334_712)}
+            own |= {} if self.labels else {"batch": 18_522}
+        return {"training": own | dict(self.training), "padding": self.padding}
+
+    def sampling(self, data: xr.Dataset, test: xr.Dataset) -> dict[str, Any]:
+        """The arguments of `thin`. Table 7's bulk share gives way, so that all points are 1.6% of the full DNS."""
+        size = data["T"].size
+        if self.labels:
+            return {"bulk": {"T": min(self.labels / size, 0.9)}, "faces": self.faces, "face_share": self.face_share}
+        inner = math.prod(data.sizes[axis] - 2 for axis in "xyz")
+        fixed = size - inner * (data.sizes["t"] - 0.9)
+        share = (FULL_DNS_SHARE * test["T"].size - fixed) / (size - fixed)
+        return {"bulk": {"T": float(np.clip(share, 0.01, 0.25))}, "faces": ["all"], "first": 0.9}
+
+
+def experiments(full: bool) -> Iterator[Experiment]:
+    """At the reduced size, our default stands in for the paper's network, or our MLP in cases about a network."""
+    usual, network = ("paper", "paper") if full else ("auto", "mlp")
+    narrow = {} if full else {"width": 64}
+    reference = Experiment("1Ref", "paper", "1Db1", 2e6)
+    yield from (reference, replace(reference, model="auto"))
+    for name, depth in {"1C3": 6, "1C4": 8, "1Ref": 10}.items():
+        if (name, network) != (reference.name, reference.model):
+            yield replace(reference, name=name, model=network, training=narrow | {"depth": depth})
+    yield replace(reference, name="1Ref DNN", model=network, faces=(), training={"physics": False})
+    for name, database, labels in (("1C5", "1Db1", 1e6), ("1C6", "1Db1", 5e5), ("1C8", "1Db3", 5e5)):
+        yield Experiment(name, usual, database, labels)
+    for name, labels in {"2Ref": 2e6, "2C2": 1e6, "2C3": 5e5}.items():
+        yield Experiment(name, usual, "2Db2", labels, "2Db1")
+    yield Experiment("1C7", usual)
+    for name, count in {"1C7*": 500_000}.items() if full else {"1C7": 1_000_000, "1C7*": 500_000}.items():
+        yield Experiment(name, network, training={"residual_points": "grid", "residual_count": count})
+
+    def sideways(share: float) -> dict[str, Any]:
+        return dict.fromkeys("xy", (0.0, share))
+
+    for name, padding in {"2C4": {"t": (0.0, 1.02)}, "2C5": {"z": (0.011, 0.9)}, "2C6": sideways(0.4)}.items():
+        yield Experiment(name, usual, padding=padding)
+    yield Experiment(
+        "2C6 on three faces", usual, faces=("x_min", "y_min", "z_min"), padding=sideways(0.4), group="sweeps"
+    )
+    for share in (0.1, 0.2, 0.8):
+        yield Experiment(f"1C7 padded {share:.0%}", usual, padding=sideways(share), group="sweeps")
+    for share in (0.3, 0.1, 0.03):
+        yield Experiment(f"1C7 with {share:.0%} of the faces", usual, face_share=share, group="sweeps")
+    turbulent = Experiment("3C1", network, "3Db1", None, "full DNS", seconds=60.0)
+    yield from (turbulent, replace(turbulent, name="3C1r", training={"incompressibility": "weight"}))
+    yield replace(turbulent, model="auto", seconds=600.0)
+    for seed in range(3):
+        for model in ("spline", "mlp"):
+            yield from (Experiment(n, model, seed=seed, seconds=60.0, group="trials", **o) for n, o in TRIALS.items())
+
+
+def unseen(test: xr.Dataset, observed: xr.Dataset) -> xr.Dataset:
+    """A database without the points at which anything was observed. Of a large one, evenly spaced snapshots."""
+    stride = math.ceil(test["T"].size / MOST_SCORED)
+    # Every third snapshot was observed, and must count for no more than a third.
+    test = test.isel(t=slice(None, None, stride + (stride % 3 == 0))).load()
+    seen = observed.notnull().to_dataarray().any("variable")
+    return test.where(~seen.reindex_like(test, fill_value=False))
+
+
+def overview(scores: Mapping[Experiment, pd.DataFrame]) -> pd.DataFrame:
+    """Each experiment's errors in percent of the fields' standard deviations."""
+    rows = {}
+    for experiment, table in scores.items():
+        errors = table["rel_l2_centred_pct"]
+        found = {"velocity": errors.reindex(list("uvw")).max(), "T": errors["T"], "p_dynamic": errors.get("p_dynamic")}
+        rows[experiment.group, experiment.name, experiment.model, experiment.seed] = found
+    return pd.DataFrame(rows, dtype=float).T.rename_axis(["group", "case", "model", "seed"])
+
+
+def tables(scores: Mapping[Experiment, pd.DataFrame], runs: pd.DataFrame) -> Iterator[tuple[str, str, pd.DataFrame]]:
+    """The report's tables, with their headings and notes. `runs` is the overview, with each run's summary."""
+
+    def beside(published: Mapping[Any, tuple[float, ...]]) -> pd.DataFrame:
+        rows = {}
+        for (name, row), values in published.items():
+            rows[name, row, "published"] = dict(zip(MEASURES, values))
+            for experiment, table in scores.items():
+                if experiment.name == name and row in table.index:
+                    rows[name, row, experiment.model] = dict(table.loc[row, MEASURES])
+        return pd.DataFrame(rows).T.rename_axis(["case", "field", "source"])
+
+    yield "Each field, and the baselines (Table 4)", "", beside(PUBLISHED_FIELDS)
+    averages = beside({(name, "average"): values for name, values in PUBLISHED.items()})
+    yield "Means over the fields (Tables 5 to 7)", "Our 3C1 is scored on the finer grid.", averages.droplevel("field")
+    norms = {("3C1r", "published", "relative L2, %"): PUBLISHED_L2}
+    for experiment in (experiment for experiment in scores if not experiment.labels):
+        for column, label in (("rel_l2_pct", "relative L2, %"), ("rel_l2_centred_pct", "centred, %")):
+            norms[experiment.name, experiment.model, label] = dict(scores[experiment][column].drop("average"))
+    yield (
+        "The turbulent cell, on the finer grid and at unseen times",
+        "The mean flatters T, and the hydrostatic slope flatters p. The centred errors and p_dynamic are without them.",
+        pd.DataFrame(norms).T.rename_axis(["case", "source", "norm"]),
+    )
+    centred = "Errors are in percent of each field's standard deviation. Velocity is its worst component."
+    trials = runs.loc["trials", ["velocity", "T", "p_dynamic"]].groupby(["model", "case"], sort=False)
+    spread = trials.agg(["mean", "min", "max"])
+    yield (
+        "Padding and relaxation, on three seeds",
+        f"On the data of 1C7. {centred}",
+        spread.set_axis(spread.columns.map(" ".join), axis=1),
+    )
+    rest = runs.drop("trials", level="group").droplevel(["group", "seed"])
+    yield (
+        "Every case, with the missing faces and the sweeps",
+        f"{centred} The paper has about 20% on three faces.",
+        rest,
+    )

@@ -1,0 +1,75 @@
+"""The simulations of the convection paper, and the databases of its Table 1 that are cut from them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import xarray as xr
+
+PLATES = {"z_min": {"velocity": "no-slip", "T": 1.0}, "z_max": {"velocity": "no-slip", "T": 0.0}}
+SIDES = {f"{axis}_{end}": {"velocity": "no-slip", "dT_dn": 0.0} for axis in "xy" for end in ("min", "max")}
+
+BLOCKS = {
+    "equation": {"Ra": 2e7, "Pr": 4.3, "scaling": "thermal"},
+    "domain": {"t": [62.0, 81.8], "x": [0.0, 1.0], "y": [0.0, 1.0], "z": [0.0, 1.0], "periodic": ["x", "y"]},
+    "boundary": PLATES,
+    "simulation": {
+        "cells": [128, 128, 128],
+        "settle": 4.0,
+        "blocks": [{"x": side, "y": side, "z": [0.0, 0.05], "T": 1.0} for side in ([0.35, 0.45], [0.55, 0.65])],
+        "box": {"x": [0.5, 0.7], "y": [0.5, 0.7], "z": [0.055, 0.5], "points": [26, 26, 38]},
+        "probes": [[0.5, 0.6, 0.1]],
+    },
+}
+
+CAVITY = {
+    "equation": {"Ra": 2e9, "Pr": 4.4, "scaling": "thermal"},
+    "domain": {"t": [287.572, 292.036], "x": [0.0, 1.0], "y": [0.0, 0.5], "z": [0.0, 1.0]},
+    "boundary": PLATES | SIDES,
+    "simulation": {
+        "cells": [768, 384, 768],
+        "every": 0.018,
+        "box": {"x": [0.65, 0.85], "y": [0.2, 0.3], "z": [0.05, 0.3], "points": [129, 65, 219]},
+    },
+}
+
+NARROW = {
+    "equation": {"Ra": 1e8, "Pr": 4.4, "scaling": "thermal"},
+    "domain": {"t": [30.0, 34.455], "x": [0.0, 0.4], "y": [0.0, 0.2], "z": [0.0, 1.0], "periodic": ["x", "y"]},
+    "boundary": PLATES,
+    "simulation": {
+        "cells": [160, 80, 320],
+        "every": 0.027,
+        "settle": 2.0,
+        "box": {"x": [0.1, 0.3], "y": [0.05, 0.15], "z": [0.05, 0.3], "points": [81, 41, 101]},
+    },
+}
+"""Stands in for the cavity. The box and its span of time are the paper's, and the snapshots follow the slower flow."""
+
+
+@dataclass(frozen=True)
+class Database:
+    """A share of a simulation's span of time, at every nth snapshot and node."""
+
+    flow: str
+    span: float = 1.0
+    snapshots: int = 1
+    nodes: int = 1
+
+    def cut(self, flow: xr.Dataset) -> xr.Dataset:
+        times = slice(0, round(self.span * flow.sizes["t"] + 0.1), self.snapshots)
+        return flow[list("uvwpT")].isel({"t": times} | dict.fromkeys("xyz", slice(None, None, self.nodes)))
+
+
+DATABASES = {
+    "1Db1": Database("blocks", 0.5),
+    "1Db2": Database("blocks", 0.5, 2),
+    "1Db3": Database("blocks", 0.5, 4),
+    "2Db1": Database("blocks"),
+    "2Db2": Database("blocks", 1.0, 2),
+    "3Db1": Database("smooth", 1.0, 3, 2),
+    "full DNS": Database("smooth"),
+}
+
+
+def simulations(full: bool) -> dict[str, dict[str, Any]]:
+    return {"blocks": BLOCKS, "smooth": CAVITY if full else NARROW}
