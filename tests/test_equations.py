@@ -37,8 +37,8 @@ def thermal_slot(x, z):
     [
         (Flow(VISCOSITY), vortex_fields, "txy"),
         (Flow(VISCOSITY), beltrami_fields, "txyz"),
-        (Flow.boussinesq(1000.0, 0.7, "freefall", "z"), slot(1000.0, 0.7)[0], "xz"),
-        (Flow.boussinesq(1000.0, 0.7, "thermal", "z"), thermal_slot, "xz"),
+        (Flow.boussinesq(1000.0, 0.7, "freefall"), slot(1000.0, 0.7)[0], "xz"),
+        (Flow.boussinesq(1000.0, 0.7, "thermal"), thermal_slot, "xz"),
     ],
 )
 def test_exact_solutions_have_no_residual(flow, fields, axes):
@@ -48,7 +48,7 @@ def test_exact_solutions_have_no_residual(flow, fields, axes):
 
 
 def test_the_wrong_scaling_leaves_a_residual():
-    assert np.abs(Flow.boussinesq(1000.0, 0.7, "thermal", "z").heat(differenced(slot()[0], "xz"))).max() > 1e-3
+    assert np.abs(Flow.boussinesq(1000.0, 0.7, "thermal").heat(differenced(slot()[0], "xz"))).max() > 1e-3
 
 
 def test_an_equation_declares_what_it_reads():

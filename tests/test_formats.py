@@ -49,7 +49,6 @@ def test_a_table_as_people_save_it_reads_like_a_clean_one(tmp_path, text):
         (CLEAN.replace("1,1.5", "#DIV/0!,1.5"), "line 3: t = '#DIV/0!'"),
         (CLEAN.swapcase(), "'T' stands like a time"),
         (CLEAN.upper(), "two columns.*'time'"),
-        (CLEAN.replace("x", "x [mm]"), "states a unit"),
         (CLEAN.encode("utf-16"), "not UTF-8"),
     ],
 )

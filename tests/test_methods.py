@@ -104,7 +104,7 @@ def test_the_preset_is_the_papers_setup():
 def test_the_plain_network_has_data_terms_alone_and_penalties_are_sums():
     method = MLPMethod(problem_with(physics=False, l1=0.5, l2=2.0, width=3, depth=1), Budget(), 0)
     batches = jax.tree.map(lambda array: array[None], method.batches.draw(0, 4))
-    _, terms = method.loss([0 * layer - 2 for layer in method.start().layers], (batches, method.weights), 0)
+    _, terms = method.loss([0 * layer - 2 for layer in method.start().layers], (batches, method.usual), 0)
     assert set(terms) == {"data_u", "data_v", "penalty"}
     assert terms["penalty"] == pytest.approx((2 * 3 + 3 * 3) * (0.5 * 2 + 2.0 * 4))
 

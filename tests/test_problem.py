@@ -43,7 +43,7 @@ def changed(**tables):
         (SEEN.drop_vars("z"), SLOT_CASE, "coordinate z is missing"),
         (SEEN.expand_dims(t=[0.0, 1.0]), SLOT_CASE, "vary along t"),
         (SLOT[["u", "w"]].rename(w="v"), SLOT_CASE, "components are u, w"),
-        (SEEN.assign(T=SEEN["T"].assign_attrs(units="K")), SLOT_CASE, "unit 'K'"),
+        (SEEN.assign(T=SEEN["T"].assign_attrs(units="K")), SLOT_CASE, r"unit 'K'.*\[fluid\]"),
     ],
 )
 def test_bad_input_is_named(data, case, message):

@@ -29,7 +29,7 @@ def test_the_papers_loss_has_its_points_and_weights():
     assert [layer.shape for layer in layers] == [(4, 24), *[(25, 24)] * 3, (25, 1)]
     layers[-1][-1] = 3 / problem.frame.scales["u"].size
     batches = jax.tree.map(lambda array: array[None], method.batches.draw(0, 1))
-    loss, _ = method.loss(layers, (batches, method.weights), 0)
+    loss, _ = method.loss(layers, (batches, method.usual), 0)
     assert loss == pytest.approx(2 * 3**2 + 0.01 * 2**2, rel=1e-5)
 
 

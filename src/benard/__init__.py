@@ -4,7 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from benard.api.converting import convert, inspect
     from benard.api.demonstration import demo
+    from benard.api.exporting import export
     from benard.api.fitting import fit
     from benard.api.multiscaling import multiscale
     from benard.api.predicting import predict
@@ -22,9 +24,12 @@ __all__ = [
     "FitError",
     "InputError",
     "Run",
+    "convert",
     "demo",
     "equation",
+    "export",
     "fit",
+    "inspect",
     "multiscale",
     "predict",
     "report",
@@ -35,7 +40,9 @@ __all__ = [
 ]
 
 _HOMES = {
+    "api.converting": ["convert", "inspect"],
     "api.demonstration": ["demo"],
+    "api.exporting": ["export"],
     "api.fitting": ["fit"],
     "api.multiscaling": ["multiscale"],
     "api.predicting": ["predict"],

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -26,6 +26,15 @@ app = typer.Typer(
 RunFolder = Annotated[Path, Argument(metavar="RUN", help="The folder that `fit` wrote.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace a run that is already in the folder.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+Files = Annotated[list[Path], Argument(metavar="DATA...", help="Data files, or folders of numbered ones.")]
+DataCase = Annotated[Path | None, Option("--case", help="A case file, whose [data] table applies.")]
+Names = Annotated[str, Option(help="What the columns are called, such as u=Speed1,T=Probe.")]
+DataUnits = Annotated[str, Option(help="For columns that state none, such as length=mm,velocity=mm/s.")]
+FrameInterval = Annotated[str | None, Option(help='The time between files or frames, such as "0.1 s" or "15 Hz".')]
+PixelSize = Annotated[str | None, Option(help='The length of a pixel, such as "0.02 mm".')]
+PulseInterval = Annotated[str | None, Option(help='The time between the images of a pair, such as "2 ms".')]
+At = Annotated[str | None, Option("--at", help="In VTK and OpenFOAM files: points or cells.")]
+Trajectory = Annotated[int | None, Option(help="In The Well's files: which one, from 1.")]
 Extrapolate = Annotated[bool, Option("--extrapolate", help="Allow points outside the fitted box and ranges.")]
 
 
@@ -51,6 +60,29 @@ def _numbers(text: str) -> dict[str, float]:
         raise InputError(f"'{text}' is not a list of name=number. Write it like T=0.25,u=0.1.") from error
 
 
+def _reading(names: str, units: str, interval: str | None, **others: Any) -> dict[str, Any]:
+    """The options that set keys of a case's [data] table."""
+    for key, text in {"names": names, "units": units}.items():
+        if not all("=" in word for word in _words(text)):
+            raise InputError(f"--{key} '{text}' is not a list of name=value, with commas between them.")
+        others[key] = dict(map(str.strip, word.split("=", 1)) for word in _words(text)) or None
+    with suppress(ValueError, TypeError):
+        return others | {"frame_interval": float(interval)}  # type: ignore[arg-type]
+    return others | {"frame_interval": interval}
+
+
+def _print_numbers(summary: dict[str, Any]) -> None:
+    def shown(table: dict[str, Any], spread: dict[str, Any]) -> str:
+        return ", ".join(f"{k} {v:.4g}" + (f" ± {spread[k]:.2g}" if k in spread else "") for k, v in table.items())
+
+    spread = summary.get("std", {})
+    if numbers := {key: summary[key] for key in ("Ra", "Pr", "Re") if key in summary}:
+        print(shown(numbers, spread))
+    for key, label in (("Nu", "Nu"), ("parameters", "Fitted")):
+        if key in summary:
+            print(f"{label}: {shown(summary[key], spread.get(key, {}))}")
+
+
 def _print_verdict(run: Any) -> None:
     summary = run.summary
     print(f"Verdict: {summary['verdict']} ({summary['model']}, {summary['steps']} steps, {summary['seconds']:.0f} s)")
@@ -58,6 +90,7 @@ def _print_verdict(run: Any) -> None:
         "Estimated errors: " + ", ".join(f"{name} {pct:.3g}%" for name, pct in summary["estimated_error_pct"].items())
     )
     print("\n".join(f"- {reason}" for reason in summary["reasons"]))
+    _print_numbers(summary)
 
 
 def _print_scores(scores: Any) -> None:
@@ -82,12 +115,13 @@ def demo(
 @app.command()
 def fit(
     out: Annotated[Path, Option("--out", "-o", help="The folder for the run.")],
-    data: Annotated[list[Path] | None, Argument(help="NetCDF or CSV files. Every value in them is observed.")] = None,
+    data: Annotated[list[Path] | None, Argument(help="Files or folders. Every value in them is observed.")] = None,
     case: Annotated[Path | None, Option(help="A TOML file with the equation, domain and walls.")] = None,
     seconds: Annotated[float | None, Option("--time", help="Seconds for the whole command.")] = None,
     steps: Annotated[int | None, Option(help="Total steps. Such a run repeats and resumes exactly.")] = None,
     seed: Annotated[int | None, Option(help="The random seed (default 0).")] = None,
     model: Annotated[str | None, Option(help="auto (default), spline or mlp.")] = None,
+    ensemble: Annotated[int | None, Option(help="Fit so many members, such as 5, for standard deviations.")] = None,
     start: Annotated[Path | None, Option(help="Another run, whose fields are the first guess.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in the folder.")] = False,
     overwrite: Overwrite = False,
@@ -97,14 +131,23 @@ def fit(
     viscosity: Annotated[float | None, Option(help="For plain Navier-Stokes, in the data's units.")] = None,
     steady: Annotated[bool | None, Option("--steady", help="The flow does not change in time.")] = None,
     dimensions: Annotated[int | None, Option(help="2 says that a flow given on one plane is 2D.")] = None,
+    names: Names = "",
+    units: DataUnits = "",
+    frame_interval: FrameInterval = None,
+    pixel_size: PixelSize = None,
+    pulse_interval: PulseInterval = None,
+    at: At = None,
+    trajectory: Trajectory = None,
     quiet: Quiet = False,
 ) -> None:
     """Fit all fields to the equations and any data. With no --time or --steps, stop when that no longer helps."""
     with _exits():
         run = benard.fit(
             data, case, out=out, time=seconds, steps=steps, seed=seed, model=model, resume=resume, overwrite=overwrite,
-            start=start, progress=not quiet, started=STARTED,
+            start=start, ensemble=ensemble, progress=not quiet, started=STARTED,
             Ra=ra, Pr=pr, scaling=scaling, viscosity=viscosity, steady=steady, dimensions=dimensions,
+            **_reading(names, units, frame_interval, pixel_size=pixel_size, pulse_interval=pulse_interval),
+            at=at, trajectory=trajectory,
         )  # fmt: skip
         _print_verdict(run)
 
@@ -113,11 +156,11 @@ def fit(
 def predict(
     run: RunFolder,
     like: Annotated[Path, Option(help="A file whose coordinates are the points to predict.")],
-    out: Annotated[Path, Option("--out", "-o", help="The result: .nc or .csv.")],
+    out: Annotated[Path, Option("--out", "-o", help="The result: .nc, .csv or .pvd.")],
     fields: Annotated[str | None, Option(help="Results by name, such as u,T,dT_dz (default: all fields).")] = None,
     derivatives: Annotated[bool, Option("--derivatives", help="Add every first derivative.")] = False,
     vorticity: Annotated[bool, Option("--vorticity", help="Add the vorticity.")] = False,
-    flux: Annotated[bool, Option("--flux", help="Add -k grad u + a u, and on walls its outward part.")] = False,
+    flux: Annotated[bool, Option("--flux", help="Add the heat flux, or -k grad u + a u.")] = False,
     extrapolate: Extrapolate = False,
 ) -> None:
     """Evaluate a run at a file's coordinates, in that file's order."""
@@ -138,7 +181,7 @@ def predict(
 @app.command()
 def score(
     run: RunFolder,
-    truth: Annotated[Path, Argument(help="The reference, as NetCDF or CSV.")],
+    truth: Annotated[Path, Argument(help="The reference.")],
     json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
     baseline: Annotated[bool, Option("--baseline", help="Add a linear regression on the coordinates and T.")] = False,
     extrapolate: Extrapolate = False,
@@ -157,6 +200,60 @@ def report(
     """Write RUN/report.html, one self-contained file."""
     with _exits():
         print(benard.report(run, truth))
+
+
+@app.command()
+def export(
+    run: RunFolder,
+    out: Annotated[Path, Option("--out", "-o", help="The result: .nc, .csv, .pvd for ParaView, or .gif.")],
+    fields: Annotated[str, Option(help="Results by name, such as T,w,Q (default: the fields and derived ones).")] = "",
+    points: Annotated[int | None, Option(help="Points along the longest side (default 64 in 3D, else 192).")] = None,
+    times: Annotated[int, Option(help="The number of times.")] = 50,
+    at: Annotated[str, Option(help="Fix axes in the run's units, such as y=20.")] = "",
+) -> None:
+    """Write a run on an even grid, or animate a slice of it."""
+    with _exits():
+        benard.export(run, out, fields=_words(fields), points=points, times=times, at=_numbers(at))
+
+
+@app.command()
+def inspect(
+    data: Files,
+    case: DataCase = None,
+    names: Names = "",
+    units: DataUnits = "",
+    frame_interval: FrameInterval = None,
+    pixel_size: PixelSize = None,
+    pulse_interval: PulseInterval = None,
+    at: At = None,
+    trajectory: Trajectory = None,
+) -> None:
+    """Show what is understood of some files: fields, units, extent and gaps, and what is missing."""
+    with _exits():
+        reading = _reading(names, units, frame_interval, pixel_size=pixel_size, pulse_interval=pulse_interval)
+        found = benard.inspect(data, case, at=at, trajectory=trajectory, **reading)
+        print(found.round({"unknown_pct": 2}).to_string(float_format="{:.12g}".format, na_rep="-"))
+        print("".join(f"- {note}\n" for note in found.attrs["notes"]), end="")
+
+
+@app.command()
+def convert(
+    data: Files,
+    out: Annotated[Path, Option("--out", "-o", help="The result: .nc, .csv or .pvd.")],
+    case: DataCase = None,
+    names: Names = "",
+    units: DataUnits = "",
+    frame_interval: FrameInterval = None,
+    pixel_size: PixelSize = None,
+    pulse_interval: PulseInterval = None,
+    at: At = None,
+    trajectory: Trajectory = None,
+) -> None:
+    """Write some files as one, under the usual names, and in SI where they state units."""
+    with _exits():
+        reading = _reading(names, units, frame_interval, pixel_size=pixel_size, pulse_interval=pulse_interval)
+        found = benard.convert(data, out, case, at=at, trajectory=trajectory, **reading)
+        print("".join(f"- {note}\n" for note in found.attrs["notes"]), end="")
 
 
 @app.command()

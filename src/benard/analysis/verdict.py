@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from benard.analysis import unknowns
 from benard.equations.record import VELOCITY
 from benard.problem.problem import Problem
 from benard.training.loop import Fit
@@ -19,6 +20,7 @@ LIMIT = 0.16
 """The largest estimated error of a trusted field: midway, by ratio, between 10% (trust) and 25% (never trust)."""
 
 FEWEST_STEPS = 50
+MOST_WILD = 0.08
 AT_REST = 0.05
 """A velocity this far below its expected size has collapsed."""
 
@@ -32,11 +34,14 @@ Maps = dict[str, np.ndarray]
 Shares = dict[str, float]
 
 
-def judge(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str, Any], xr.Dataset]:
-    """The summary of a fit, and its residuals and uncertainties on the survey's grid. Errors are in percent."""
+def judge(problem: Problem, fit: Fit, survey: Survey, flow: dict[str, Any]) -> tuple[dict[str, Any], xr.Dataset]:
+    """The summary of a fit, and its residuals and uncertainties on the survey's grid. Errors are in percent.
+
+    `flow` holds the fitted flow's statistics.
+    """
     main = main_line(fit.history[: fit.best_index + 1])
     best = main[-1]
-    inner = [term.name for term in problem.terms if not term.face]
+    inner = [term.name for term in problem.terms if not term.place]
     sizes = {name: max(survey.parts[name], 1e-4) ** 0.5 for name in inner}
     residuals = {name: survey.errors[name] ** 0.5 / size for name, size in sizes.items()}
     held_out = {
@@ -44,7 +49,7 @@ def judge(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str, Any], x
         for name in problem.observed
         if f"data_{name}" in survey.errors
     }
-    walls = {term.name: survey.errors[term.name] ** 0.5 for term in problem.terms if term.face}
+    walls = {term.name: survey.errors[term.name] ** 0.5 for term in problem.terms if term.place}
     evidence = {
         "steps": _drift(problem, fit.history[: fit.best_index + 1]),
         "levels": _refinement(problem, main, inner),
@@ -58,6 +63,7 @@ def judge(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str, Any], x
     errors = {name: max(moved[name], floor, 0.6 * held_out.get(name, 0.0)) for name in maps}
 
     doubts = list(_doubts(problem, fit, best, errors, evidence, residuals | walls, held_out))
+    doubts += [*unknowns.doubts(problem, survey), *_unsound(survey, flow)]
     worst = max(errors, key=errors.__getitem__)
     praise = [
         f"No field's estimated error is above {errors[worst]:.1%} ({worst}).",
@@ -66,7 +72,11 @@ def judge(problem: Problem, fit: Fit, survey: Survey) -> tuple[dict[str, Any], x
     ]
     movement = {kind: percent({n: rms(m) for n, m in found.items()}) for kind, found in evidence.items() if found}
     summary = summarised(fit, doubts, praise, errors, held_out, residuals | walls) | {"movement_pct": movement}
-    arrays = {f"uncertainty_{name}": 100 * values for name, values in maps.items()}
+    summary["noise_pct"] = percent(
+        {n: found.level / spread(problem, n, best.fields[n]) for n, found in survey.noise.items()}
+    )
+    summary["wild_pct"] = percent({name: found.wild for name, found in survey.noise.items()})
+    arrays = {f"uncertainty_{name}": 100 * maps[name] for name in problem.frame.varying}
     arrays |= {f"residual_{name}": 100 * survey.residuals[name] / size for name, size in sizes.items()}
     frame = problem.frame
     return summary, xr.Dataset(
@@ -163,6 +173,15 @@ def _second_start(problem: Problem, history: list[Check], best: Check) -> Maps:
     return _scaled(
         end, {name: float(np.clip(rms(end[name]) / (rms(midway[name]) + 1e-12), 0.3, 1)) ** doublings for name in end}
     )
+
+
+def _unsound(survey: Survey, flow: dict[str, Any]) -> Iterator[str]:
+    for name, found in survey.noise.items():
+        if found.wild > MOST_WILD:
+            yield f"{found.wild:.0%} of the values of {name} are wild, and were left out. Check the data, or mask them."
+    if not flow.get("boussinesq", {"holds": True})["holds"]:
+        key, change = max(flow["boussinesq"]["change_pct"].items(), key=lambda item: item[1])
+        yield f"The fluid's {key} changes by {change:.0f}% in this cell: too much for the Boussinesq approximation."
 
 
 def _doubts(

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -9,13 +10,15 @@ from typing import Any
 import jax
 
 from benard.api import run as names
-from benard.api.inputs import listed, resolved
+from benard.api.ensembling import fit_members
+from benard.api.inputs import Inputs, listed, prepared
 from benard.api.progress import deferred_interrupt, progress_bar
 from benard.api.recording import Recorder
 from benard.api.run import Run, opened
 from benard.equations.base import Equation
 from benard.errors import FitError, InputError
 from benard.formats import files
+from benard.models.base import Model
 from benard.problem.problem import Problem, build_problem
 from benard.storage import read_archive
 from benard.training import resolution
@@ -29,7 +32,7 @@ from benard.training.mlp_method import MLPMethod, paper_steps
 from benard.training.spline_method import SplineMethod
 from benard.training.survey import Surveyor
 
-CLOSING_SECONDS = 1.5
+CLOSING_SECONDS = 2.0
 """Kept back from the time budget, to judge and save the fit."""
 
 
@@ -43,19 +46,20 @@ def fit(
     steps: int | None = None,
     seed: int | None = None,
     model: str | None = None,
+    ensemble: int | None = None,
     equations: Sequence[Equation] = (),
     start: Run | str | Path | None = None,
     resume: bool = False,
     overwrite: bool = False,
     progress: bool = True,
     started: float | None = None,
-    **equation: Any,
+    **keys: Any,
 ) -> Run:
     """Reconstruct all fields from partial data, or solve an equation, and write the run to the folder `out`.
 
-    `case` is a TOML file or the same tables as a dictionary. Further keywords, such as `Ra`, `Pr`, `scaling` or
-    `steady`, set keys of its [equation] table. `equations` are fitted along with the case's own. `start` is
-    another run, whose fields are the first guess.
+    `case` is a TOML file or the same tables as a dictionary. Further keywords, such as `Ra`, `steady` or
+    `frame_interval`, set keys of its [equation] and [data] tables. `equations` are fitted along with the case's own.
+    `start` is another run, whose fields are the first guess. `ensemble` fits so many members, which share the time.
 
     `time` is in seconds of wall time from `started` (`time.monotonic`; by default, now). With `steps`, a run repeats
     and resumes exactly, and `time` can only pause it. With neither, the fit stops when it no longer improves.
@@ -65,51 +69,67 @@ def fit(
     _check_arguments(out, time, steps, seed, resume, overwrite)
     before: dict[str, Any] = {}
     if resume:
-        header, arrays = read_archive(out / names.CHECKPOINT)
+        header = read_archive(out / names.CHECKPOINT)[0]
         before = header["settings"]
         sources, case = sources or before["data"], case or before["case"]
-        model = model or before["case"]["training"]["model"]
+        model, ensemble = (
+            model or before["case"]["training"]["model"],
+            ensemble or before["case"]["training"].get("ensemble"),
+        )
         steps = steps or (before["steps"] if time is None or header["step"] < (before["steps"] or 0) else None)
         time = time or (None if steps else before["seconds_left"])
-    seed = before.get("seed", 0) if seed is None else seed
-    datasets = [files.read(source) for source in sources]
-    problem = build_problem(
-        datasets, resolved(case, datasets, equation).updated("training", model=model), equations, seed
-    )
-    del datasets
-    if problem.case.training.schedule == "cycles" and problem.observed and not (time or steps):
-        steps = paper_steps(problem)
+    inputs = prepared(sources, case, keys, model=model, ensemble=ensemble)
     settings = {
         "data": [str(Path(source).resolve()) for source in sources if isinstance(source, str | Path)],
-        "case": problem.case.tables(),
-        "seed": seed,
+        "case": inputs.given.tables(),
+        "seed": before.get("seed", 0) if seed is None else seed,
         "steps": steps,
-        "fingerprint": fingerprint(problem),
     }
-    if resume and any(settings[key] != before[key] for key in ("fingerprint", "seed")):
-        raise InputError(
-            f"The data, case, seed or equations differ from those of {out}. Give the same, or start a new run."
-        )
-
-    budget = Budget(steps, started + time - CLOSING_SECONDS if time else math.inf)
-    method, surveyor = _trainer(header["kind"] if resume else _chosen(problem), problem, budget, seed)
-    if resume:
-        state = restore(header, arrays, problem, method, budget)
+    job = _Job(inputs, equations, None if start is None or resume else opened(start).fitted.model, progress)
+    deadline = started + time if time else math.inf
+    if inputs.case.training.ensemble:
+        _chosen(build_problem(inputs.datasets, inputs.case, equations))  # Bad input must leave an older run whole.
+        fit_members(job.run, out, settings, inputs.case.training.ensemble, started, deadline, resume)
     else:
-        state = Fit(first := method.start(None if start is None else opened(start).fitted.model), first)
-    earlier = state.history[-1].seconds if resume else 0.0
-    recorder = Recorder(out, problem, method, budget, settings, fresh=not resume)
-    with deferred_interrupt() as interrupted, progress_bar(state, budget, progress) as update:
-        loop = Loop(
-            method, surveyor, budget, update, recorder.note, interrupted, lambda: earlier + monotonic() - started
-        )
-        survey = loop.run(state)
-        recorder.close(state, survey, started)
-    if state.broken:
-        raise FitError(f"The fit failed: {state.stop}. The best state before that is saved in {out}.")
-    if interrupted():
-        raise KeyboardInterrupt(f"The best state so far is saved in {out}. Continue with --resume.")
+        job.run(out, settings, started, deadline, resume)
     return Run(out)
+
+
+@dataclass(frozen=True)
+class _Job:
+    inputs: Inputs
+    equations: Sequence[Equation]
+    earlier: Model | None
+    progress: bool
+
+    def run(self, out: Path, settings: dict[str, Any], started: float, deadline: float, resume: bool) -> None:
+        seed, steps = settings["seed"], settings["steps"]
+        problem = build_problem(self.inputs.datasets, self.inputs.case, self.equations, seed)
+        if not problem.case.training.ensemble:
+            self.inputs.datasets.clear()
+        if problem.case.training.schedule == "cycles" and problem.observed and not steps and deadline == math.inf:
+            steps = paper_steps(problem)
+        settings = settings | {"steps": steps, "fingerprint": fingerprint(problem)}
+        header, arrays = read_archive(out / names.CHECKPOINT) if resume else ({}, {})
+        if resume and any(settings[key] != header["settings"][key] for key in ("fingerprint", "seed")):
+            raise InputError(
+                f"The data, case, seed or equations differ from those of {out}. Give the same, or start a new run."
+            )
+        budget = Budget(steps, deadline - CLOSING_SECONDS)
+        method, surveyor = _trainer(header["kind"] if resume else _chosen(problem), problem, budget, seed)
+        state = restore(header, arrays, problem, method, budget) if resume else Fit(m := method.start(self.earlier), m)
+        spent = state.history[-1].seconds if resume else 0.0
+        recorder = Recorder(out, problem, self.inputs.units, method, budget, settings, fresh=not resume)
+        with deferred_interrupt() as interrupted, progress_bar(state, budget, self.progress) as update:
+            loop = Loop(
+                method, surveyor, budget, update, recorder.note, interrupted, lambda: spent + monotonic() - started
+            )
+            survey = loop.run(state)
+            recorder.close(state, survey, started)
+        if state.broken:
+            raise FitError(f"The fit failed: {state.stop}. The best state before that is saved in {out}.")
+        if interrupted():
+            raise KeyboardInterrupt(f"The best state so far is saved in {out}. Continue with --resume.")
 
 
 def _check_arguments(

@@ -2,8 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,19 +10,19 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from benard.analysis.ensemble import deviation
+from benard.analysis.quantities import quantities
 from benard.api.run import Run, opened
-from benard.equations.record import SPACE, VELOCITY, Array, Fields, requests_of
-from benard.equations.transport import Transport
+from benard.equations.record import SPACE, Fields, requests_of
+from benard.equations.shapes import in_fluid
 from benard.errors import InputError, suggestion
 from benard.formats import files, table
 from benard.models.fitted import Fitted
 from benard.models.frame import ROUNDING, Frame
 from benard.models.points import Points
-from benard.problem.case import FLOW_KEYS, TRANSPORT, load_case
-from benard.problem.coefficients import symbols_of
+from benard.problem.case import FLOW_KEYS, DataTable
 from benard.problem.layout import locate, with_names
-
-Quantity = Callable[[Fields], Array]
+from benard.units import DEVIATION, Units
 
 CHUNK = 400_000
 LARGEST = 2_000_000_000
@@ -45,85 +44,80 @@ def predict(
 
     `like` may also be a dictionary of grid lines, such as `{"t": 3.0, "x": xs, "z": zs}`. `fields` picks results by
     name, such as "T", "dT_dz" or "vorticity_y". `derivatives` adds every first derivative, by parameters too.
-    `flux` adds the flux of the reaction-advection-diffusion equation, and at points on a wall its outward part.
+    `flux` adds the heat flux, or that of the reaction-advection-diffusion equation with its outward part on a wall.
+    An ensemble gives its mean, and beside each result its standard deviation, such as "T_std".
     """
     fitted = opened(run).fitted
     if out is not None:
         files.check_writable(Path(out), like)
     known = quantities(fitted)
-    names = list(fields or fitted.frame.fields)
+    names = list(fields or fitted.frame.varying)
     if derivatives:
-        names += [f"d{name}_d{axis}" for name in names if name in fitted.frame.fields for axis in fitted.frame.names]
+        names += [f"d{name}_d{axis}" for name in names if name in fitted.frame.varying for axis in fitted.frame.names]
     if vorticity:
         names += [name for name in known if name.startswith("vorticity")] or ["vorticity"]
     if flux:
         names += [name for name in known if "flux" in name] or ["flux"]
-    for name in names:
-        if name not in known:
-            raise InputError(f"The model has no '{name}'. {suggestion(name, known)}")
     if isinstance(like, Mapping) and not isinstance(like, xr.Dataset):
         like = xr.Dataset(coords=like)
-    query = files.read(like)
-    result = evaluated(fitted, query, {name: known[name] for name in names}, extrapolate)
+    result = evaluated(fitted, as_fitted(fitted, like), list(dict.fromkeys(names)), extrapolate, spread=True)
     if out is not None:
         files.write(result, Path(out))
     return table.to_frame(result).set_axis(like.index) if isinstance(like, pd.DataFrame) else result
 
 
-def quantities(fitted: Fitted) -> dict[str, Quantity]:
-    """All that can be asked of a model, by name."""
-    frame = fitted.frame
-
-    def derivative(name: str, *axes: str) -> Quantity:
-        return lambda f: f.d(name, *axes)
-
-    def curl(a: str, b: str) -> Quantity:
-        return lambda f: f.d(VELOCITY[b], a) - f.d(VELOCITY[a], b)
-
-    found = {name: derivative(name) for name in frame.fields}
-    found |= {f"d{name}_d{axis}": derivative(name, axis) for name in frame.fields for axis in frame.names}
-    for normal, a, b in ("xyz", "yzx", "zxy"):
-        if {a, b} <= set(frame.names) and {VELOCITY[a], VELOCITY[b]} <= set(frame.fields):
-            found[f"vorticity_{normal}"] = curl(a, b)
-    if fitted.case["equation"]["name"] == TRANSPORT:
-        symbols = symbols_of(load_case(fitted.case), [name for name in frame.names if name in SPACE])
-        if transport := symbols.transport(frame.names):
-            found |= {f"flux_{axis}": partial(transport.flux, axis) for axis in transport.a}
-            found["wall_flux"] = partial(_outward, frame, transport)
-    return found
+def as_fitted(fitted: Fitted, source: files.Source) -> xr.Dataset:
+    """A file, read with the names, units and calibration that the run's data were."""
+    options = DataTable(**fitted.case.get("data", {}))
+    return files.read(source, options)
 
 
-def _outward(frame: Frame, transport: Transport, f: Fields) -> Array:
-    """The flux out through the wall that a point lies on. It is NaN off the walls, and in a corner."""
-    axes = [frame.axis(name) for name in transport.a]
-    sides = [(not axis.periodic) * (1 * (f[axis.name] == axis.high) - (f[axis.name] == axis.low)) for axis in axes]
-    outward = sum(side * transport.flux(axis.name, f) for side, axis in zip(sides, axes))
-    return np.where(sum(map(abs, sides)) == 1, outward, np.nan)
+def lines_of(fitted: Fitted, unit: Mapping[str, np.ndarray]) -> xr.Dataset:
+    """A query along these lines of the unit box, and at the middle of every other axis."""
+    lines = fitted.frame.place([unit.get(name, np.zeros(())) for name in fitted.frame.names])
+    return xr.Dataset(
+        coords={n: ((n,) * np.ndim(x), fitted.units.from_core(n, x), fitted.units.label(n)) for n, x in lines.items()}
+    )
 
 
-def evaluated(fitted: Fitted, query: xr.Dataset, wanted: Mapping[str, Quantity], extrapolate: bool) -> xr.Dataset:
-    axes = fitted.frame.names
+def evaluated(
+    fitted: Fitted, query: xr.Dataset, names: Sequence[str], extrapolate: bool, spread: bool = False
+) -> xr.Dataset:
+    """The named quantities, which are NaN inside a solid. With `spread`, an ensemble adds their standard deviations."""
+    axes, known = fitted.frame.names, quantities(fitted)
+    for name in names:
+        if name not in known:
+            raise InputError(f"The model has no '{name}'. {suggestion(name, known)}")
     query = with_names(query, [axis.name for axis in fitted.frame.axes if axis.parameter])
-    points, dims = locate(query, axes)
-    if not 0 < points.size * len(wanted) <= LARGEST:
+    points, dims = locate(fitted.units.inward(query[[name for name in axes if name in query.variables]]), axes)
+    results = [*names, *(name + DEVIATION for name in names if spread and fitted.others)]
+    if not 0 < points.size * len(results) <= LARGEST:
         raise InputError(f"The query has {points.size:,} points. Ask for at least one, and at most {LARGEST:,} values.")
-    check_range(fitted.frame, points, extrapolate, "Stay inside it, or pass --extrapolate")
-    requests = sorted({request for quantity in wanted.values() for request in requests_of(quantity, axes)})
-    values: dict[str, np.ndarray] = {name: np.empty(points.shape, _precision(fitted, name)) for name in wanted}
+    check_range(fitted.frame, points, extrapolate, "Stay inside it, or pass --extrapolate", fitted.units)
+    requests = sorted({request for name in names for request in requests_of(known[name].value, axes)})
+    values: dict[str, np.ndarray] = {name: np.empty(points.shape, _precision(fitted, name)) for name in results}
     for index, part in _chunks(points):
-        record = Fields(fitted.evaluate(requests, part).__getitem__, dict(zip(axes, part.mesh)))
-        for name, quantity in wanted.items():
-            values[name][index] = quantity(record)
+        at = dict(zip(axes, part.mesh))
+        records = [Fields(member.evaluate(requests, part).__getitem__, at) for member in fitted.members]
+        fluid = in_fluid(fitted.solids, at, np, 4 * ROUNDING * fitted.frame.length)
+        for name in names:
+            found = [known[name].shown(known[name].value(record)) for record in records]
+            found = [np.where(fluid, each, np.nan) for each in found] if fitted.solids else found
+            values[name][index] = np.mean(found, 0) if fitted.others else found[0]
+            if name + DEVIATION in values:
+                values[name + DEVIATION][index] = deviation(found)
     shape = [query.sizes[dim] for dim in dims]
     labels = [
         str(name)
         for name, array in query.variables.items()
         if name in (*axes, "t", *SPACE) and set(array.dims) <= set(dims)
     ]
+    units = {name: known[name].unit for name in names}
+    units |= {name + DEVIATION: fitted.units.label(name, True).get("units", unit) for name, unit in units.items()}
     result = xr.Dataset(
-        {name: (dims, array.reshape(shape)) for name, array in values.items()},
-        {name: (query[name].dims, query[name].values, query[name].attrs) for name in labels},
-        {key: value for key, value in fitted.case["equation"].items() if key in FLOW_KEYS},
+        {n: (dims, array.reshape(shape), {"units": units[n]} if units[n] else {}) for n, array in values.items()},
+        {name: (query[name].dims, query[name].values, fitted.units.label(name) | query[name].attrs) for name in labels},
+        {key: fitted.parameters.get(key, value) for key, value in fitted.case["equation"].items() if key in FLOW_KEYS},
     )
     # The query's own order of dimensions: that of its fields, or else of its coordinates.
     order = next((a.dims for a in query.data_vars.values() if set(a.dims) == set(dims)), tuple(query.dims))
@@ -134,10 +128,11 @@ def _precision(fitted: Fitted, name: str) -> type:
     """The model's own precision, unless a field's offset would use up its digits."""
     scale = fitted.frame.scales.get(name)
     offset = abs(scale.offset) + sum(map(abs, scale.slope.values())) if scale else 0.0
+    offset += abs(fitted.units.to_core(name, 0.0)) if scale else 0.0
     return np.float64 if fitted.model.kind == "layers" or (scale and offset > 100 * scale.size) else np.float32
 
 
-def check_range(frame: Frame, points: Points, extrapolate: bool, fix: str) -> None:
+def check_range(frame: Frame, points: Points, extrapolate: bool, fix: str, units: Units | None = None) -> None:
     for axis, column in zip(frame.axes, points.columns):
         low, high = column.min(), column.max()
         if np.isnan(low):
@@ -147,9 +142,11 @@ def check_range(frame: Frame, points: Points, extrapolate: bool, fix: str) -> No
                 f"The query has {axis.name} = {low:g}, but the model knows only its logarithm. Keep it above 0."
             )
         if not (extrapolate or axis.periodic) and np.abs(axis.to_unit([low, high])).max() > 1 + 4 * ROUNDING:
+            shown = (units or Units()).from_core(axis.name, [low, high, axis.low, axis.high])
+            unit = "".join(f" {unit}" for unit in (units or Units()).label(axis.name).values())
             raise InputError(
-                f"The query has {axis.name} from {low:.10g} to {high:.10g}, outside the fitted range "
-                f"[{axis.low:.10g}, {axis.high:.10g}]. {fix}."
+                f"The query has {axis.name} from {shown[0]:.13g} to {shown[1]:.13g}{unit}, outside the fitted range "
+                f"[{shown[2]:.13g}, {shown[3]:.13g}]. {fix}."
             )
 
 

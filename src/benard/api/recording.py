@@ -9,7 +9,9 @@ from typing import Any
 import pandas as pd
 import tomli_w
 
+from benard.analysis import unknowns
 from benard.analysis.accuracy import judge_solution
+from benard.analysis.statistics import statistics
 from benard.analysis.verdict import judge
 from benard.api import run as names
 from benard.formats import files
@@ -21,6 +23,7 @@ from benard.training.checkpoint import Snapshot
 from benard.training.loop import Fit
 from benard.training.method import Method
 from benard.training.survey import Survey
+from benard.units import Units
 
 CHECKPOINT_SECONDS = 20.0
 
@@ -29,9 +32,17 @@ class Recorder:
     """An older run in the folder stays whole until the new one has a state to save."""
 
     def __init__(
-        self, out: Path, problem: Problem, method: Method, budget: Budget, settings: dict[str, Any], fresh: bool
+        self,
+        out: Path,
+        problem: Problem,
+        units: Units,
+        method: Method,
+        budget: Budget,
+        settings: dict[str, Any],
+        fresh: bool,
     ) -> None:
         self.out, self.problem, self.method, self.budget, self.settings = out, problem, method, budget, settings
+        self.units = units
         self.stale = [names.SUMMARY, names.DIAGNOSTICS, names.REPORT, *([names.CHECKPOINT] if fresh else [])]
         self.snapshot: Snapshot | None = None
         # A new folder is written to at once, so that one that cannot be written is found before any work is lost.
@@ -44,15 +55,18 @@ class Recorder:
         if monotonic() - self.written > CHECKPOINT_SECONDS:
             self._save(state)
 
-    def _save(self, state: Fit) -> None:
+    def _fitted(self, state: Fit) -> Fitted:
         problem = self.problem
         gauged = bool(problem.flow) and "p" not in problem.anchored
-        Fitted(state.best, problem.case.tables(), gauged).save(self.out / names.MODEL)
+        return Fitted(state.best, problem.case.tables(), gauged, problem.flow, problem.solids, self.units)
+
+    def _save(self, state: Fit) -> None:
+        self._fitted(state).save(self.out / names.MODEL)
         while self.stale:
             (self.out / self.stale.pop()).unlink(missing_ok=True)
         if self.snapshot:
             self.snapshot.write(self.out / names.CHECKPOINT)
-        write_text(self.out / names.CASE, tomli_w.dumps(problem.case.tables()))
+        write_text(self.out / names.CASE, tomli_w.dumps(self.settings["case"]))
         rows = [
             {"step": check.step, "seconds": round(check.seconds, 2), "stage": check.stage, "merit": check.merit}
             | {f"trained_{name}": value for name, value in check.trained.items()}
@@ -65,8 +79,15 @@ class Recorder:
 
     def close(self, state: Fit, survey: Survey, started: float) -> None:
         self._save(state)
-        summary, maps = (judge_solution if self.problem.geometry else judge)(self.problem, state, survey)
-        files.write(maps, self.out / names.DIAGNOSTICS)
+        fitted, problem, units = self._fitted(state), self.problem, self.units
+        flow = statistics(fitted) | ({"parameters": unknowns.shown(fitted)} if fitted.parameters else {})
+        summary, maps = (
+            judge_solution(problem, state, survey) if problem.geometry else judge(problem, state, survey, flow)
+        )
+        lines = {
+            str(n): (n, units.from_core(str(n), line.values), units.label(str(n))) for n, line in maps.coords.items()
+        }
+        files.write(maps.assign_coords(lines), self.out / names.DIAGNOSTICS)
         summary |= {"model": state.best.kind, "steps": self.budget.step, "seed": self.settings["seed"]}
         summary |= {"stopped": state.stop, "seconds": round(monotonic() - started, 2)}
-        write_text(self.out / names.SUMMARY, json.dumps(summary, indent=2, allow_nan=False) + "\n")
+        write_text(self.out / names.SUMMARY, json.dumps(summary | flow, indent=2, allow_nan=False) + "\n")

@@ -1,19 +1,19 @@
 """The report of a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import tomli_w
 import xarray as xr
 
 from benard.analysis.metrics import DYNAMIC, hydrostatic
-from benard.api.predicting import evaluated, quantities
-from benard.api.run import REPORT, Run, opened
+from benard.analysis.quantities import quantities
+from benard.api.predicting import evaluated, lines_of
+from benard.api.run import CASE, REPORT, Run, opened
 from benard.api.scoring import compared
 from benard.equations.record import SPACE
 from benard.formats import files
-from benard.reports import profiles
+from benard.reports import profiles, statistics
 from benard.reports.page import Section, flow_sections, render
 from benard.storage import write_text
 
@@ -22,20 +22,18 @@ def report(run: Run | str | Path, truth: files.Source | None = None) -> Path:
     """Write the run's report.html, with a comparison if a reference is given. Returns its path."""
     run = opened(run)
     comparison = None if truth is None else compared(run, truth)
-    case = tomli_w.dumps(run.fitted.case)
+    case = run.text(CASE)
     plane = _plane(run)
     own = _solution_sections(run) if "estimated_largest_error" in run.summary else flow_sections(run.diagnostics, plane)
-    page = render(run.path.resolve().name, run.summary, case, run.history, own, plane, comparison)
+    numbers = statistics.sections(run.summary) if "profiles" in run.summary else ()
+    page = render(run.path.resolve().name, run.summary, case, run.history, [*numbers, *own], plane, comparison)
     write_text(run.path / REPORT, page)
     return run.path / REPORT
 
 
-def _sampled(run: Run, unit: dict[str, np.ndarray]) -> xr.Dataset:
-    """The fields along these lines of the unit box, and at the middle of every other axis."""
-    frame = run.fitted.frame
-    lines = frame.place([unit.get(name, np.zeros(())) for name in frame.names])
-    wanted = {name: quantities(run.fitted)[name] for name in frame.fields}
-    return evaluated(run.fitted, xr.Dataset(coords=lines), wanted, False).transpose(*unit)
+def _sampled(run: Run, unit: dict[str, np.ndarray], derived: Sequence[str] = ()) -> xr.Dataset:
+    names = [*run.fitted.frame.varying, *derived]
+    return evaluated(run.fitted, lines_of(run.fitted, unit), names, False, spread=True).transpose(*unit)
 
 
 def _solution_sections(run: Run) -> Iterator[Section]:
@@ -72,5 +70,11 @@ def _plane(run: Run) -> xr.Dataset:
     up = run.fitted.up or coordinates[-1]
     others = sorted((name for name in coordinates if name != up), key=lambda name: name == "t")
     shown = [*others[:1], up]
-    plane = _sampled(run, dict.fromkeys(shown, np.linspace(-1, 1, 161)))
-    return plane.assign(p=plane["p"] - hydrostatic(plane["p"], up)).rename(p=DYNAMIC) if run.fitted.up else plane
+    wanted = (*(f"vorticity_{axis}" for axis in SPACE if axis not in shown), "Q", "dissipation", f"heat_flux_{up}")
+    derived = [name for name in wanted if name in quantities(run.fitted)]
+    plane = _sampled(run, dict.fromkeys(shown, np.linspace(-1, 1, 161)), derived)
+    return (
+        plane.assign(p=plane["p"].copy(data=plane["p"] - hydrostatic(plane["p"], up))).rename(p=DYNAMIC)
+        if run.fitted.up
+        else plane
+    )

@@ -10,7 +10,7 @@ import xarray as xr
 
 from benard.api.fitting import fit
 from benard.api.predicting import predict
-from benard.api.run import CHECKPOINT, REPORT, SUMMARY, Run
+from benard.api.run import CHECKPOINT, REPORT, Run
 from benard.api.scoring import compared, score
 from benard.api.simulating import outputs, simulate
 from benard.api.thinning import thin
@@ -59,7 +59,7 @@ class _Study:
     def fitted(self, name: str, data: xr.Dataset | None, case: Any, seconds: float | None, seed: int = 0) -> Run:
         """A run that has ended: kept, resumed or new."""
         run = Run(self.folder / "runs" / name)
-        if not (run.path / SUMMARY).exists() or run.summary["stopped"] == "interrupted":
+        if not run.ended:
             budget: dict[str, Any] = {"time": None if self.steps else self.time or seconds, "steps": self.steps}
             options = {"resume": True} if (run.path / CHECKPOINT).exists() else budget | {"overwrite": True}
             fit(data, case, out=run.path, seed=seed, progress=False, **options)

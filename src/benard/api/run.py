@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
+from benard.analysis import unknowns
 from benard.errors import InputError
 from benard.formats import netcdf
 from benard.models.fitted import Fitted
@@ -19,6 +20,7 @@ CHECKPOINT = "checkpoint.npz"
 SUMMARY = "summary.json"
 DIAGNOSTICS = "diagnostics.nc"
 REPORT = "report.html"
+MEMBERS = "members"
 FILES = (MODEL, CASE, HISTORY, CHECKPOINT, SUMMARY, DIAGNOSTICS, REPORT)
 
 
@@ -39,6 +41,9 @@ class Run:
             )
         return self.path / name
 
+    def text(self, name: str) -> str:
+        return self._file(name).read_text("utf-8")
+
     @cached_property
     def fitted(self) -> Fitted:
         return Fitted.load(self._model)
@@ -46,7 +51,16 @@ class Run:
     @property
     def summary(self) -> dict[str, Any]:
         """The verdict, its reasons, and the error estimates."""
-        return json.loads(self._file(SUMMARY).read_text("utf-8"))
+        return json.loads(self.text(SUMMARY))
+
+    @property
+    def ended(self) -> bool:
+        return (self.path / SUMMARY).exists() and self.summary["stopped"] != "interrupted"
+
+    @property
+    def parameters(self) -> dict[str, float]:
+        """The unknown numbers as they were fitted, from the model file alone."""
+        return unknowns.shown(self.fitted)
 
     @property
     def history(self) -> pd.DataFrame:

@@ -7,11 +7,12 @@ import pandas as pd
 import xarray as xr
 
 from benard.analysis import metrics
-from benard.api.predicting import evaluated, quantities
+from benard.api.predicting import as_fitted, evaluated
 from benard.api.run import Run, opened
 from benard.errors import InputError
 from benard.formats import files
 from benard.problem.layout import aligned, locate, with_names
+from benard.units import stated
 
 
 def score(
@@ -30,15 +31,22 @@ def score(
 
 def compared(run: Run, truth: files.Source, extrapolate: bool = False) -> tuple[xr.Dataset, xr.Dataset]:
     """The prediction and the reference at the same points. Both pressures lose their mean at each time."""
-    data, frame = files.read(truth), run.fitted.frame
+    data, frame = as_fitted(run.fitted, truth), run.fitted.frame
     data = with_names(data, [axis.name for axis in frame.axes if axis.parameter])
     points, dims = locate(data, frame.names)
-    known = {name: aligned(data[name], points, dims) for name in frame.fields if name in data}
+    known = {name: aligned(data[name], points, dims) for name in frame.varying if name in data}
     known = {name: values for name, values in known.items() if not np.isnan(values).all()}
     if not known:
-        raise InputError(f"The reference has no values of {', '.join(frame.fields)}. Give a file that holds some.")
-    guess = evaluated(run.fitted, data, {name: quantities(run.fitted)[name] for name in known}, extrapolate)
-    guess = guess.transpose(*dims).astype(float)
+        raise InputError(f"The reference has no values of {', '.join(frame.varying)}. Give a file that holds some.")
+    guess = evaluated(run.fitted, data, list(known), extrapolate).transpose(*dims).astype(float)
+    for name, values in known.items():
+        if stated(data[name]) not in ("", stated(guess[name])):
+            values = run.fitted.units.from_core(name, run.fitted.units.to_core(name, values, stated(data[name])))
+        known[name] = (
+            np.where(np.isnan(guess[name].values.reshape(points.shape)), np.nan, values)
+            if run.fitted.solids
+            else values
+        )
     reference = guess.copy(
         data={name: values.reshape(guess[name].shape).astype(float) for name, values in known.items()}
     )

@@ -54,9 +54,9 @@ def simulate(
     # Stops lie at whole times before the record begins, so that a long spin-up can be restarted too.
     switch = max(math.floor(times[0] - table.settle), 0)
     stops = [*range(1, math.ceil(times[0])), *times.tolist()]
-    identity = loaded.updated("domain", t=[times[0], times[0] + 1]).tables()
+    identity = _identity(loaded.updated("domain", t=[times[0], times[0] + 1]))
     header, arrays = read_archive(paths["restart"]) if resume and paths["restart"].exists() else ({"done": 0}, {})
-    if resume and header.get("case") != identity:
+    if resume and _identity(load_case(header.get("case"))) != identity:
         raise InputError(f"{paths['restart']} is missing, or is of another case. Only the end of t may change.")
     if header["done"] <= switch and switch and (coarse := simulation.coarsened(cell)):
         march = March(coarse, table.courant)
@@ -97,6 +97,11 @@ def simulate(
     return xr.open_dataset(out)
 
 
+def _identity(case: Case) -> dict[str, Any]:
+    """What a restart depends on. Keys at their defaults are left out, so that new ones change nothing."""
+    return case.model_dump(mode="json", exclude={"training", "padding", "data"}, exclude_defaults=True)
+
+
 def outputs(out: Path) -> dict[str, Path]:
     if out.suffix.lower() != ".nc":
         raise InputError(f"A simulation is written as NetCDF. Give a name that ends in .nc, not {out.name}.")
@@ -105,9 +110,9 @@ def outputs(out: Path) -> dict[str, Path]:
 
 
 def _schedule(case: Case) -> tuple[SimulationTable, np.ndarray]:
-    if not case.simulation or not case.domain.t or case.domain.t[0] < 0:
+    if not case.simulation or not case.domain.t or case.domain.intervals["t"][0] < 0:
         raise InputError("`simulate` needs a [simulation] table, and under [domain] the times to record: t = [60, 70].")
-    (start, end), every = case.domain.t, case.simulation.every
+    (start, end), every = case.domain.intervals["t"], case.simulation.every
     count = math.floor(min((end - start) / every + 1e-6, MOST_SNAPSHOTS)) + 1
     if not 2 <= count <= MOST_SNAPSHOTS or start > MOST_SNAPSHOTS:
         raise InputError(f"Record from 2 to {MOST_SNAPSHOTS:,} snapshots, from no later a time. Change t or every.")

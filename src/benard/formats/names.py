@@ -1,34 +1,106 @@
-"""The usual spellings of coordinates and fields."""
+"""The usual spellings of coordinates and fields, with the units that stand in them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
+import numpy as np
+import xarray as xr
+
+from benard.equations.record import VELOCITY
 from benard.errors import InputError
+from benard.units import CORE, DEVIATION, KINDS, kind_of, linear, spelt
 
 SPELLINGS = {name: name for name in "xyzuvwp"} | {"time": "t", "temperature": "T", "temp": "T", "pressure": "p"}
+SPELLINGS |= {"timestamp": "t", "simtime": "t", "solutiontime": "t", "frame": "frame", "frameid": "frame"}
+SPELLINGS |= dict.fromkeys(("track", "trackid", "particle", "particleid", "trajectory", "id"), "track")
+for _number, (_axis, _component) in enumerate(VELOCITY.items()):
+    _places = (
+        "pos{a}",
+        "{a}pos",
+        "position{a}",
+        "{a}position",
+        "coordinate{a}",
+        "{a}coordinate",
+        "points{n}",
+        "points{a}",
+    )
+    _speeds = (
+        "v{a}",
+        "u{a}",
+        "vel{a}",
+        "{a}vel",
+        "velocity{a}",
+        "{a}velocity",
+        "velocity{c}",
+        "{c}velocity",
+        "velocity{n}",
+        "u:{n}",
+    )
+    for _forms, _name in ((_places, _axis), (_speeds, _component)):
+        SPELLINGS |= {form.format(a=_axis, c=_component, n=_number): _name for form in _forms}
+
+VECTORS = ("u", "v", "vel", "velocity")
+SPREAD = "(?:std|sigma|err|error|uncertainty)"
 TIME_HINT = "Name the time 'time', and the temperature 'temperature'"
-WITH_UNIT = re.compile(r"(\w+)\s*[\[(](.+)[\])]")
+WITH_UNIT = re.compile(r"(.+?)\s*(?:[\[(](.*)[\])]|[ _]([mcu]?m|[mcu]?m/s|m?s|K|degC|Pa|pixel|px))")
 
 
-def is_known(name: str) -> bool:
-    unit = WITH_UNIT.fullmatch(name.strip())
-    return (unit[1] if unit else name.strip()).lower() in (*SPELLINGS, "t")
+def _parted(column: str) -> tuple[str, str]:
+    found = WITH_UNIT.fullmatch(column)
+    return (found[1], found[2] or found[3] or "") if found else (column, "")
 
 
-def canonical(names: Sequence[str], source: str) -> list[str]:
-    """Known names in any letter case take their usual form. Only t (time) and T (temperature) differ by case."""
-    given = [name.strip() for name in names]
-    for name in given:
-        if WITH_UNIT.fullmatch(name) and is_known(name):
-            raise InputError(
-                f"{source} states a unit in '{name}', and benard does not convert units. "
-                "Give the values in the equation's own units, under plain names."
-            )
-    if {"T", "X", "t"} <= set(given) and given.index("T") < given.index("X") < given.index("t"):
+def meaning(column: str, mapping: Mapping[str, str]) -> tuple[str | None, str]:
+    """The usual name of a column, if it is a known one, and the unit that it states."""
+    column = column.strip()
+    name, unit = _parted(column)
+    for ours, theirs in mapping.items():
+        if theirs in (column, name) and ours != "velocity":
+            return ours, unit
+    if name in ("t", "T"):  # They differ by case alone, so a unit has the last word.
+        kinds = [key for key in "tT" if unit and linear(spelt(unit, KINDS[key]), CORE[KINDS[key]])]
+        return (*kinds, name)[0], unit
+    if spread := re.fullmatch(rf"(?i){SPREAD}[ _](.+)|(.+)[ _]{SPREAD}", name):
+        field = meaning(spread[1] or spread[2], mapping)[0]
+        return field + DEVIATION if field and field in "uvwpT" else None, unit
+    key = re.sub(r"(?<=^u)[:_](?=\d)", ":", name.lower())
+    return SPELLINGS.get(key) or SPELLINGS.get(re.sub(r"[ _:.-]", "", key)), unit
+
+
+def canonical(columns: Sequence[str], source: str, mapping: Mapping[str, str]) -> list[tuple[str, str]]:
+    """Each column's name and unit. Known names take their usual form, and a mapped column displaces its rivals."""
+    given = [column.strip() for column in columns]
+    meanings = [meaning(column, mapping) for column in given]
+    if {"T", "X", "t"} <= set(given) and given.index("T") < given.index("X") < given.index("t") and not mapping:
         raise InputError(f"In {source}, 'T' stands like a time and 't' like a temperature. {TIME_HINT}.")
-    found = [SPELLINGS.get(name.lower(), name) for name in given]
-    for name in found:
-        if name and found.count(name) > 1:
-            hint = TIME_HINT if name in "tT" else "Keep one"
-            raise InputError(f"{source} has two columns or variables that mean '{name}'. {hint}.")
+    chosen = {ours: column for ours, theirs in mapping.items() for column in given if _parted(column)[0] == theirs}
+    chosen |= {ours: theirs for ours, theirs in mapping.items() if theirs in given}
+    found = [
+        (column, "") if not name else (name, unit) if chosen.get(name, column) == column else (f"{column} unused", "")
+        for column, (name, unit) in zip(given, meanings)
+    ]
+    names = [name for name, _ in found]
+    for name in names:
+        if name and names.count(name) > 1:
+            rivals = ", ".join(column for column, other in zip(given, names) if other == name)
+            hint = TIME_HINT if name in "tT" else f"Choose one with --names {name}=NAME"
+            raise InputError(f"{source} has two columns or variables that mean '{name}': {rivals}. {hint}.")
     return found
+
+
+def renamed(data: xr.Dataset, source: str, mapping: Mapping[str, str]) -> xr.Dataset:
+    """A dataset under the usual names, with each unit as an attribute in its usual spelling."""
+    old = [str(name) for name in data.variables]
+    new = canonical(old, source, mapping)
+    data = data.rename({before: name for before, (name, _) in zip(old, new) if before != name}).copy()
+    for name, unit in new:
+        variable = data.variables[name]
+        if (kind := kind_of(name)) and (unit := str(variable.attrs.get("units", unit))):
+            variable.attrs = variable.attrs | {"units": re.sub(r"\b(px|pixels)\b", "pixel", spelt(unit, kind))}
+    return data
+
+
+def components(name: str, values: np.ndarray, axes: Sequence[str], mapping: Mapping[str, str]) -> dict[str, np.ndarray]:
+    """A vector, whose last axis has a component for each of the axes, as separate variables."""
+    velocity = name == mapping["velocity"] if "velocity" in mapping else name.lower() in VECTORS
+    return {VELOCITY[axis] if velocity else f"{name} along {axis}": values[..., i] for i, axis in enumerate(axes)}

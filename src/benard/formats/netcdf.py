@@ -1,10 +1,19 @@
-"""NetCDF files, classic and version 4."""
+"""NetCDF files, classic and version 4, on plain or staggered grids."""
 
+import re
+from collections import defaultdict
 from pathlib import Path
+from typing import Any
 
 import xarray as xr
 
 from benard.errors import InputError
+from benard.units import kind_of
+
+PLACED = re.compile(r"([xyz])(?:C|F|_[cfa]{3}|_face|_cent(?:er|re)|_\d+)")
+"""An axis at its cells' centres or faces: Oceananigans' old and new names, and our own."""
+
+CF_NAMES = {"t": "time", "T": "temperature", "p": "pressure"} | {c: f"velocity along {a}" for a, c in zip("xyz", "uvw")}
 
 
 def read(path: Path) -> xr.Dataset:
@@ -15,5 +24,37 @@ def read(path: Path) -> xr.Dataset:
         raise InputError(f"{path} is truncated, damaged or not NetCDF ({cause}). Copy or export it again.") from error
 
 
+def with_usual_axes(data: xr.Dataset) -> xr.Dataset:
+    """Of the dimensions that fields have along an axis, the centres take its name, and the faces that with _face."""
+    used = {str(dim) for array in data.values() if array.ndim > 1 for dim in array.dims} or set(map(str, data.dims))
+    for axis in "xyz":
+        dims = [dim for dim in used if (found := PLACED.fullmatch(dim)) and found[1] == axis]
+        if dims and axis not in data.variables:
+            dims.sort(key=lambda dim: (dim[1:].strip("_a").lower().startswith("f"), dim))
+            data = data.rename({old: new for old, new in zip(dims, (axis, f"{axis}_face")) if old != new})
+    return data
+
+
+def unstaggered(data: xr.Dataset) -> list[xr.Dataset]:
+    """A dataset for each grid that fields lie on, with the axes' plain names."""
+    grids: dict[tuple[str, ...], list[Any]] = defaultdict(list)
+    for name, array in data.items():
+        grids[tuple(str(dim) for dim in array.dims if PLACED.fullmatch(str(dim)))].append(name)
+    if not any(grids):
+        return [data]
+    parts = []
+    for dims, names in grids.items():
+        part = data[names].drop_dims([dim[0] for dim in dims], errors="ignore")
+        if any(map(kind_of, names)):
+            parts.append(part.rename({dim: dim[0] for dim in dims}))
+    return parts
+
+
 def write(data: xr.Dataset, path: Path) -> None:
-    data.to_netcdf(path, engine="h5netcdf")
+    data = data.drop_encoding().assign_attrs(Conventions="CF-1.11")
+    for name, variable in data.variables.items():
+        axis = (
+            {"axis": str(name)[0].upper()} if name in data.dims and str(name).partition("_")[0] in tuple("txyz") else {}
+        )
+        variable.attrs = {"long_name": CF_NAMES.get(str(name), str(name).replace("_", " "))} | axis | variable.attrs
+    data.to_netcdf(path, engine="h5netcdf", encoding={name: {"_FillValue": None} for name in data.indexes})

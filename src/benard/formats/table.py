@@ -4,14 +4,17 @@ import csv
 import itertools
 import re
 import warnings
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import xarray as xr
 
 from benard.errors import InputError
-from benard.formats.names import canonical, is_known
+from benard.formats.names import canonical, meaning
+from benard.units import kind_of, stated
 
 SEPARATORS = (",", ";", "\t", "|", " ")
 HEAD = 200
@@ -19,95 +22,131 @@ HEAD = 200
 
 LONGEST_LINE = 100_000
 DECIMAL_COMMA = re.compile(r"[-+]?\d*,\d+([eE][-+]?\d+)?")
+DATE = re.compile(r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d[\d:.+Z-]*")
+UNIT_CELL = re.compile(r"[\[(]?([^\W\d]|[°-])[^\d]*(-?[12])?[\])]?")
+GAP = r"[-+]?nan|n/?a|null|none|#n/a|"
 
 
-def read(path: Path) -> xr.Dataset:
+@dataclass(frozen=True)
+class Layout:
+    """The lines before the first row, what separates the cells, and the columns' names."""
+
+    skip: int
+    separator: str
+    columns: list[str]
+
+
+def head_of(path: Path) -> list[str]:
+    with path.open(encoding="utf-8-sig") as file:
+        return list(itertools.islice(iter(lambda: file.readline(LONGEST_LINE), ""), HEAD))
+
+
+def rows_of(lines: Iterable[str], separator: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each line after the first `skip` that has any, with its number."""
+    for number, line in enumerate(itertools.islice(lines, skip, None), skip + 1):
+        text = re.sub(r" (?=[\[(])", "", " ".join(line.split())) if separator == " " else line
+        row = next(csv.reader([text[:LONGEST_LINE]], delimiter=separator, skipinitialspace=True), [])
+        if "".join(row).strip():
+            yield number, row
+
+
+def headed(head: list[str], mapping: Mapping[str, str]) -> Layout | None:
+    """The layout under the line that names the most coordinates and fields."""
+    bare = [line.lstrip("#% ") if re.search("[a-df-zA-DF-Z]", line) else "" for line in head]
+    options = [
+        (sum(bool(meaning(cell, mapping)[0]) for cell in row), -len(row), number, -rank, separator, row)
+        for rank, separator in enumerate(SEPARATORS)
+        for number, row in rows_of(bare, separator)
+    ]
+    known, _, skip, _, separator, columns = max(options, default=(0, 0, 0, 0, "", []))
+    if not known:
+        return None
+    number, first = next(rows_of(head, separator, skip), (0, []))
+    if len(first) == 1 < len(columns) == len(first[0].split()):  # proPTV has commas in its header alone.
+        return Layout(skip, " ", columns)
+    cells = [cell.strip() for cell, column in zip(first, columns) if kind_of(meaning(column, mapping)[0])]
+    worded = all(map(UNIT_CELL.fullmatch, cells)) and not all(re.fullmatch(GAP, cell, re.I) for cell in cells)
+    if len(first) == len(columns) and worded:  # A row of units.
+        return Layout(number, separator, [f"{c} [{u.strip(' []()')}]" for c, u in zip(columns, first)])
+    return Layout(skip, separator, columns)
+
+
+def read(path: Path, head: list[str], layout: Layout, mapping: Mapping[str, str]) -> xr.Dataset:
+    """The columns under their own names."""
+    layout = replace(layout, columns=[name.strip() or f"column {i}" for i, name in enumerate(layout.columns, 1)])
+    known = {
+        old: new
+        for old, (new, _) in zip(layout.columns, canonical(layout.columns, str(path), mapping))
+        if kind_of(new) or new == "frame"
+    }
+    cells = [cell.strip() for _, row in rows_of(head, layout.separator, layout.skip) for cell in row]
+    decimal = "," if any(map(DECIMAL_COMMA.fullmatch, cells)) else "."
     try:
-        with path.open(encoding="utf-8-sig") as file:
-            head = list(itertools.islice(iter(lambda: file.readline(LONGEST_LINE), ""), HEAD))
-        line, separator, header = _header(head, path)
-        names = [name or f"column {i + 1}" for i, name in enumerate(canonical(header, str(path)))]
-        cells = (cell.strip() for _, row in _rows(head, separator, line) for cell in row)
-        decimal = "," if any(map(DECIMAL_COMMA.fullmatch, cells)) else "."
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", pd.errors.DtypeWarning)
             warnings.simplefilter("error", pd.errors.ParserWarning)
             table = pd.read_csv(
                 path,
-                sep=r"\s+" if separator == " " else separator,
-                names=names,
-                skiprows=line,
+                sep=r"\s+" if layout.separator == " " else layout.separator,
+                names=layout.columns,
+                skiprows=layout.skip,
                 index_col=False,
                 decimal=decimal,
                 skipinitialspace=True,
                 encoding="utf-8-sig",
             )
-    except UnicodeDecodeError as error:
-        raise InputError(f"{path} is not UTF-8 text. Save it as 'CSV UTF-8'.") from error
     except (pd.errors.ParserError, pd.errors.ParserWarning) as error:
-        _check_lines(path, separator, line, names, decimal)
+        _check_lines(path, layout, known, decimal)
         raise InputError(f"{path} is not a regular table: {error}") from error
-    table = table.dropna(how="all")
+    gaps = table.iloc[:, -1].isna().any()
+    whole = not gaps or _rectangular(path, head, layout, len(table))
+    table = table.dropna(how="all") if gaps else table
     if table.empty:
         raise InputError(f"{path} has a header but no rows.")
-    known = table[[name for name in names if is_known(name)]]
-    if (
-        not all(dtype.kind in "fiu" for dtype in known.dtypes)
-        or known.isin([float("inf"), -float("inf")]).any(axis=None)
-        or table.iloc[:, -1].isna().any()
+    for column in (
+        column for column, name in known.items() if name == "t" and DATE.fullmatch(str(table[column].iloc[0]))
     ):
-        _check_lines(path, separator, line, names, decimal)
+        dates = pd.to_datetime(table[column], format="ISO8601", utc=True, errors="coerce")
+        table[column] = dates if dates.count() == table[column].count() else table[column]
+    if not whole or any(
+        table[c].dtype.kind not in "fiuM" or (table[c].dtype.kind == "f" and np.isinf(table[c]).any()) for c in known
+    ):
+        _check_lines(path, layout, known, decimal)
     return from_frame(table)
 
 
-def _rows(lines: Iterable[str], separator: str, skip: int = 0) -> Iterator[tuple[int, list[str]]]:
-    """The cells of each line after the first `skip`, with its number."""
-    for number, line in enumerate(itertools.islice(lines, skip, None), skip + 1):
-        text = " ".join(line.split()) if separator == " " else line
-        yield number, next(csv.reader([text[:LONGEST_LINE]], delimiter=separator, skipinitialspace=True), [])
+def _rectangular(path: Path, head: list[str], layout: Layout, rows: int) -> bool:
+    """Whether the file has the separators of so many whole rows. pandas reads a short row as unknown values."""
+    with path.open("rb") as file:
+        found = sum(chunk.count(layout.separator.encode()) for chunk in iter(lambda: file.read(1 << 24), b""))
+    found -= "".join(head[: layout.skip]).count(layout.separator)
+    return layout.separator != " " and found == rows * (len(layout.columns) - 1)
 
 
-def _header(head: list[str], path: Path) -> tuple[int, str, list[str]]:
-    """The number of the line that names the most coordinates and fields, its separator, and its names."""
-    bare = [line.lstrip("#% ") for line in head]
-    options = [(number, separator, row) for separator in SEPARATORS for number, row in _rows(bare, separator)]
-    options = [option for option in options if any(map(is_known, option[2]))]
-    if not options:
-        raise InputError(
-            f"{path} has no header in its first {HEAD} lines. Add one that names the columns, such as t,x,z,T."
-        )
-    return max(options, key=lambda option: (sum(map(is_known, option[2])), -len(option[2]), option[0]))
-
-
-def _check_lines(path: Path, separator: str, skip: int, names: list[str], decimal: str) -> None:
-    """Name the first malformed line. pandas is fast, but reads a short row as unknown values and knows no lines."""
-    number = re.compile(rf"([-+]?(\d+[{decimal}]?\d*|[{decimal}]\d+)(e[-+]?\d+)?|[-+]?nan|n/?a|null|none|#n/a|)", re.I)
-    known = [i for i, name in enumerate(names) if is_known(name)]
-    with path.open(encoding="utf-8-sig", errors="replace") as file:
-        for line, row in _rows(file, separator, skip):
-            if not "".join(row).strip():
-                continue
-            if len(row) < len(names) or any(cell.strip() for cell in row[len(names) :]):
-                raise InputError(
-                    f"{path}, line {line}: {len(row)} values for {len(names)} columns. Is the file cut off?"
-                )
-            for i in known:
-                if not number.fullmatch(row[i].strip()):
+def _check_lines(path: Path, layout: Layout, known: Mapping[str, str], decimal: str) -> None:
+    """Name the first malformed line. pandas is fast, but knows no lines."""
+    number = re.compile(rf"[-+]?(\d+[{decimal}]?\d*|[{decimal}]\d+)(e[-+]?\d+)?|{GAP}", re.I)
+    count = len(layout.columns)
+    with path.open(encoding="utf-8-sig") as file:
+        for line, row in rows_of(file, layout.separator, layout.skip):
+            if len(row) < count or any(cell.strip() for cell in row[count:]):
+                raise InputError(f"{path}, line {line}: {len(row)} values for {count} columns. Is the file cut off?")
+            for column, cell in zip(layout.columns, map(str.strip, row)):
+                if column in known and not (number.fullmatch(cell) or (known[column] == "t" and DATE.fullmatch(cell))):
                     raise InputError(
-                        f"{path}, line {line}: {names[i]} = '{row[i][:40]}' is not a finite number. Correct it."
+                        f"{path}, line {line}: {column} = '{cell[:40]}' is not a finite number. Correct it."
                     )
 
 
 def from_frame(table: pd.DataFrame) -> xr.Dataset:
-    return xr.Dataset({str(name): ("point", column.to_numpy()) for name, column in table.items()})
+    dates = {name: column.dt.tz_convert(None) for name, column in table.select_dtypes("datetimetz").items()}
+    return xr.Dataset({str(name): ("point", dates.get(name, column).to_numpy()) for name, column in table.items()})
 
 
-def to_frame(data: xr.Dataset) -> pd.DataFrame:
+def to_frame(data: xr.Dataset, units: bool = False) -> pd.DataFrame:
     """One row per point, with the coordinates first."""
-    names = [*data.coords, *data.data_vars]
-    shape = max(data.data_vars.values(), key=lambda array: array.ndim).sizes
-    return pd.DataFrame({name: data[name].variable.set_dims(dict(shape)).values.ravel() for name in names}, copy=False)
-
-
-def write(data: xr.Dataset, path: Path) -> None:
-    to_frame(data).to_csv(path, index=False)
+    shape = max(data.variables.values(), key=lambda array: array.ndim).sizes
+    names = [name for name in (*data.coords, *data.data_vars) if set(data[name].dims) <= set(shape)]
+    labels = [f"{name} [{stated(data[name])}]" if units and stated(data[name]) else name for name in names]
+    columns = (data[name].variable.set_dims(dict(shape)).values.ravel() for name in names)
+    return pd.DataFrame(dict(zip(labels, columns)), copy=False)

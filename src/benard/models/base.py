@@ -1,5 +1,6 @@
 """What every model offers: values and derivatives at points of the unit box."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from benard.equations.record import Array, Request
+from benard.equations.shapes import Shape, in_fluid
 from benard.models.basis import CONSTANT, Basis
 from benard.models.frame import Frame
 from benard.models.points import Points
@@ -23,17 +25,19 @@ class Model(ABC):
     def evaluate(self, requests: Sequence[Request], points: Points) -> dict[Request, np.ndarray]:
         """Each request in the shape of the points."""
 
-    def space_mean(self, field: str) -> tuple[Basis, np.ndarray]:
-        """A field's mean over space, as a basis in time and its coefficients."""
+    def space_mean(self, field: str, solids: Sequence[Shape] = ()) -> tuple[Basis, np.ndarray]:
+        """A field's mean over the fluid, as a basis in time and its coefficients."""
         steady = self.frame.names[0] != "t"
         basis = CONSTANT if steady else Basis(np.linspace(-1, 1, 129))
         space = len(self.frame.axes) - (not steady)
-        nodes, shares = np.polynomial.legendre.leggauss(min(round((100_000 if steady else 3000) ** (1 / space)), 128))
+        nodes, shares = np.polynomial.legendre.leggauss(
+            min(round((100_000 if steady else 30_000 if solids else 3000) ** (1 / space)), 128)
+        )
         times = np.zeros(1) if steady else basis.nodes()[0]
-        values = self.evaluate([(field, ())], Points((times,) * (not steady) + (nodes,) * space, True))[field, ()]
-        for _ in range(space):
-            values = values @ (shares / 2)
-        return basis, np.linalg.solve(basis.matrix(times), values.reshape(-1))
+        points = Points((times,) * (not steady) + (nodes,) * space, True)
+        measure = np.ravel(math.prod(np.ix_(*[shares] * space)) * in_fluid(solids, self.frame.place(points.mesh), np))
+        values = self.evaluate([(field, ())], points)[field, ()].reshape(len(times), -1)
+        return basis, np.linalg.solve(basis.matrix(times), values @ measure / measure.sum())
 
     @abstractmethod
     def arrays(self) -> dict[str, np.ndarray]:

@@ -1,14 +1,16 @@
-"""A fitted model in the user's units, and its file."""
+"""A fitted model with all that it needs to stand alone, and its file."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from benard.equations.flow import Flow
 from benard.equations.record import Request
+from benard.equations.shapes import Shape
 from benard.errors import InputError
 from benard.models.base import Model
 from benard.models.basis import Basis
@@ -17,18 +19,27 @@ from benard.models.layered import Layered
 from benard.models.mlp import MLP
 from benard.models.points import Points
 from benard.models.spline import Spline
-from benard.storage import read_archive, write_archive
+from benard.storage import group, read_archive, write_archive
+from benard.units import Units
 
 KINDS: dict[str, type[Model]] = {"mlp": MLP, "spline": Spline, "layers": Layered}
 
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
-    """`gauged` says that nothing fixed the level of p, which is then given zero mean over the box at each time."""
+    """The model, the case and the flow are in the core's units, from which `units` lead to the user's.
+
+    `gauged` says that nothing fixed the level of p, which is then given zero mean over the fluid at each time.
+    An ensemble has `others` beside its first model.
+    """
 
     model: Model
     case: dict[str, Any]
     gauged: bool
+    flow: Flow | None = None
+    solids: tuple[Shape, ...] = ()
+    units: Units = field(default_factory=Units)
+    others: tuple[Model, ...] = ()
 
     @property
     def frame(self) -> Frame:
@@ -40,10 +51,27 @@ class Fitted:
         return next(iter(self.frame.scales["p"].slope), None) if "p" in self.frame.scales else None
 
     @cached_property
+    def members(self) -> list["Fitted"]:
+        return (
+            [replace(self, model=model, others=()) for model in (self.model, *self.others)] if self.others else [self]
+        )
+
+    @cached_property
+    def parameters(self) -> dict[str, float]:
+        """The unknown numbers as they were fitted."""
+        corner = Points(tuple(np.array([axis.low]) for axis in self.frame.axes), True)
+        requests = [(name, ()) for name in self.frame.unknowns]
+        return {name: value.item() for (name, _), value in self.evaluate(requests, corner).items()} if requests else {}
+
+    @cached_property
     def _gauge(self) -> tuple[Basis, np.ndarray]:
-        return self.model.space_mean("p")
+        return self.model.space_mean("p", self.solids)
 
     def evaluate(self, requests: Sequence[Request], points: Points) -> dict[Request, np.ndarray]:
+        """Of an ensemble, the members' mean."""
+        if self.others:
+            found = [member.evaluate(requests, points) for member in self.members]
+            return {request: np.mean([each[request] for each in found], 0) for request in requests}
         unit = self.frame.to_unit(points)
         outputs = self.model.evaluate(requests, unit)
         for name, derivative in requests:
@@ -56,13 +84,25 @@ class Fitted:
 
     def save(self, path: Path) -> None:
         header = {"kind": self.model.kind, "frame": asdict(self.frame), "case": self.case, "gauged": self.gauged}
-        write_archive(path, header, self.model.arrays())
+        header |= {"flow": self.flow and asdict(self.flow), "solids": [asdict(shape) for shape in self.solids]}
+        header |= {"units": asdict(self.units), "others": len(self.others)}
+        others = {f"{i}:{name}": a for i, model in enumerate(self.others) for name, a in model.arrays().items()}
+        write_archive(path, header, self.model.arrays() | others)
 
     @classmethod
     def load(cls, path: Path) -> "Fitted":
         header, arrays = read_archive(path)
         try:
-            return cls(KINDS[header["kind"]].restore(_frame(header["frame"]), arrays), header["case"], header["gauged"])
+            kind, frame = KINDS[header["kind"]], _frame(header["frame"])
+            return cls(
+                kind.restore(frame, arrays),
+                header["case"],
+                header["gauged"],
+                Flow(**header["flow"]) if header.get("flow") else None,
+                tuple(Shape(**shape) for shape in header.get("solids", ())),
+                Units(**header.get("units", {})),
+                tuple(kind.restore(frame, group(arrays, str(i))) for i in range(header.get("others", 0))),
+            )
         except KeyError as error:
             raise InputError(
                 f"{path} is not a model: it lacks {error}. Give a run's folder or its model.npz."

@@ -52,11 +52,16 @@ class Axis:
 
 @dataclass(frozen=True)
 class Scale:
-    """field = offset + size * output + sum of slope * unit coordinate. The slope carries hydrostatic pressure."""
+    """field = offset + size * output + sum of slope * unit coordinate. The slope carries hydrostatic pressure.
+
+    An unknown number is a field that is `constant`. With `log`, it is offset * exp(output).
+    """
 
     offset: float
     size: float
     slope: dict[str, float] = field(default_factory=dict)
+    constant: bool = field(default=False, repr=False)
+    log: bool = field(default=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -73,6 +78,14 @@ class Frame:
     @property
     def fields(self) -> tuple[str, ...]:
         return tuple(self.scales)
+
+    @property
+    def unknowns(self) -> tuple[str, ...]:
+        return tuple(name for name, scale in self.scales.items() if scale.constant)
+
+    @property
+    def varying(self) -> tuple[str, ...]:
+        return tuple(name for name, scale in self.scales.items() if not scale.constant)
 
     @property
     def length(self) -> float:
@@ -106,6 +119,8 @@ class Frame:
         scale = self.scales[name]
         if derivative == LAPLACIAN:
             return scale.size / self.length**2 * output
+        if scale.log and not derivative:
+            return scale.offset * math.e**output
         value = scale.size * output
         if not derivative:
             return value + scale.offset + sum(s * unit[self.names.index(a)] for a, s in scale.slope.items())

@@ -165,7 +165,10 @@ def forward(
     """The requests at points shaped (count, axes)."""
     plan = Streams.needed(frame, requests)
     streams = propagate(layers, activation, plan, _inputs(frame, plan, unit))[0]
-    return {r: streams[plan.derivatives.index(r[1])][:, frame.fields.index(r[0])] for r in requests}
+    found = {r: streams[plan.derivatives.index(r[1])][:, frame.fields.index(r[0])] for r in requests}
+    # An unknown number is its output's bias alone.
+    biases = dict(zip(frame.fields, layers[-1][-1]))
+    return found | {r: jnp.full(len(unit), biases[r[0]] * (not r[1])) for r in requests if r[0] in frame.unknowns}
 
 
 def propagate(

@@ -7,6 +7,7 @@ from functools import cache
 import numpy as np
 
 from benard.equations.record import Request
+from benard.equations.shapes import Shape
 from benard.models.base import Model
 from benard.models.basis import CONSTANT, Basis
 from benard.models.frame import Frame
@@ -79,7 +80,9 @@ class Spline(Model):
 
         return partial
 
-    def space_mean(self, field: str) -> tuple[Basis, np.ndarray]:
+    def space_mean(self, field: str, solids: Sequence[Shape] = ()) -> tuple[Basis, np.ndarray]:
+        if solids:
+            return super().space_mean(field, solids)
         bases = self.bases[field]
         steady = self.frame.names[0] != "t"
         rules = [Basis(np.clip(basis.breaks, -1, 1)).gauss() for basis in bases]

@@ -6,14 +6,27 @@ from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import pydantic
-from pydantic import Discriminator, Field, Tag
+from pydantic import Field, Tag
 
 from benard.errors import InputError, suggestion
+from benard.problem.forms import (
+    Coefficient,
+    Count,
+    Interval,
+    Measure,
+    Number,
+    Parameter,
+    Positive,
+    Property,
+    Sought,
+    Table,
+    Vector,
+    either,
+)
+from benard.problem.settings import PaddingTable, TrainingTable
 
-Number = Annotated[float, Field(allow_inf_nan=False, strict=True)]
-Positive = Annotated[Number, Field(gt=0)]
-Interval = tuple[Number, Number]
-FACES = tuple(f"{axis}_{side}" for axis in "xyz" for side in ("min", "max"))
+SIDE = "side"
+FACES = (*(f"{axis}_{side}" for axis in "xyz" for side in ("min", "max")), SIDE)
 TRANSPORT = "reaction-advection-diffusion"
 COEFFICIENTS = ("k", "a", "sigma", "f")
 NEEDED_KEYS = {"boussinesq": ("Ra", "Pr", "scaling"), "navier-stokes": ("viscosity",), TRANSPORT: (), "custom": ()}
@@ -21,194 +34,98 @@ FLOW_KEYS = tuple(key for keys in NEEDED_KEYS.values() for key in keys)
 LARGEST_FILE = 1_000_000
 
 
-class Table(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(frozen=True)
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _known_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, Mapping) else ():
-            if key not in cls.model_fields:
-                raise ValueError(f"unknown key '{key}'. {suggestion(key, cls.model_fields)}")
-        return given
-
-    @pydantic.field_validator(
-        *("name", "scaling", "up", "model", "activation", "scale", "local", "grading", "preset", "schedule"),
-        *("initialiser", "residual_points", "incompressibility"),
-        mode="before",
-        check_fields=False,
-    )
-    @classmethod
-    def _any_letter_case(cls, given: Any) -> Any:
-        return given.lower() if isinstance(given, str) else given
-
-
-class Range(Table):
-    """The values of a parameter, which becomes an input of the model. By default, two decades make the scale `log`."""
-
-    range: Interval
-    scale: Literal["linear", "log"] | None = None
-
-    @property
-    def log(self) -> bool:
-        return self.scale == "log" if self.scale else 0 < 100 * self.range[0] <= self.range[1]
-
-    @pydantic.model_validator(mode="after")
-    def _ordered(self) -> "Range":
-        low, high = self.range
-        if low >= high:
-            raise ValueError(f"the range [{low:g}, {high:g}] is empty. Put the smaller end first, or give one number.")
-        if self.log and low <= 0:
-            raise ValueError(f"a range on a log scale must be positive, but it starts at {low:g}. Raise that end.")
-        return self
-
-
-def _form(given: Any) -> str:
-    """Which member of a union a value is meant as, so that only that member's error is shown."""
-    tags = {"<range>": Mapping | Range, "<list>": list | tuple, "<text>": str}
-    return next((tag for tag, kind in tags.items() if isinstance(given, kind)), "<number>")  # type: ignore[arg-type]
-
-
-Constant = Annotated[Number, Tag("<number>")]
-Ranged = Annotated[Range, Tag("<range>")]
-Formula = Annotated[str, Tag("<text>")]
-Parameter = Annotated[
-    Constant | Ranged,
-    Discriminator(_form, custom_error_type="form", custom_error_message="Give a number or { range = [low, high] }"),
+Span = tuple[Measure, Measure]
+Direction = Annotated[
+    Annotated[Literal["x", "y", "z", "-x", "-y", "-z"], Tag("<text>")] | Annotated[list[Number], Tag("<list>")],
+    either("an axis, such as 'z' or '-y', or a list of components"),
 ]
-Coefficient = Annotated[
-    Constant | Ranged | Formula,
-    Discriminator(_form, custom_error_type="form", custom_error_message="Give a number, an expression or a range"),
-]
-Vector = Annotated[Constant | Ranged | Formula | Annotated[list[Coefficient], Tag("<list>")], Discriminator(_form)]
 
 
 class EquationTable(Table):
     name: Literal["boussinesq", "navier-stokes", "reaction-advection-diffusion", "custom"] = "boussinesq"
-    Ra: Positive | None = None
-    Pr: Positive | None = None
+    Ra: Sought | None = None
+    Pr: Sought | None = None
     scaling: Literal["thermal", "freefall"] | None = None
-    viscosity: Positive | None = None
+    viscosity: Sought | None = None
     steady: bool = False
     dimensions: Literal[1, 2, 3] | None = None
-    up: Literal["x", "y", "z"] | None = None
+    up: Direction | None = None
     k: Coefficient | None = None
     a: Vector | None = None
     sigma: Coefficient | None = None
     f: Coefficient | None = None
 
 
+class FluidTable(Table):
+    name: Literal["water", "air"] | None = None
+    reference_temperature: Measure | None = None
+    viscosity: Property | None = None
+    diffusivity: Property | None = None
+    expansion: Property | None = None
+    density: Measure | None = None
+    conductivity: Measure | None = None
+    gravity: Measure | None = None
+
+
+class DataTable(Table):
+    """What the files themselves do not say."""
+
+    names: dict[str, str] = {}
+    units: dict[str, str] = {}
+    frame_interval: Measure | None = None
+    pixel_size: str | None = None
+    pulse_interval: str | None = None
+    at: Literal["points", "cells"] | None = None
+    trajectory: Count | None = None
+
+    @pydantic.field_validator("units")
+    @classmethod
+    def _known_kinds(cls, units: dict[str, str]) -> dict[str, str]:
+        known = ("time", "length", "velocity", "pressure", "temperature", *"txyzuvwpT")
+        for kind in (kind for kind in units if kind not in known):
+            raise ValueError(f"unknown key '{kind}'. {suggestion(kind, known)}")
+        return units
+
+
+class ShapeTable(Table):
+    """What lies within all of the ranges, and within `radius` of the `centre` along the axes that it names."""
+
+    x: Span | None = None
+    y: Span | None = None
+    z: Span | None = None
+    centre: dict[Literal["x", "y", "z"], Measure] = {}
+    radius: Measure | None = None
+
+
+class SolidTable(ShapeTable):
+    wall: dict[str, Any] = {}
+
+
 class DomainTable(Table):
-    t: Interval | None = None
-    x: Interval | None = None
-    y: Interval | None = None
-    z: Interval | None = None
+    t: Span | None = None
+    x: Span | None = None
+    y: Span | None = None
+    z: Span | None = None
+    shape: Literal["box", "cylinder"] = "box"
     periodic: tuple[Literal["x", "y", "z"], ...] = ()
 
     @property
     def intervals(self) -> dict[str, tuple[float, float]]:
-        return {name: getattr(self, name) for name in "txyz" if getattr(self, name)}
+        found = {name: getattr(self, name) for name in "txyz" if getattr(self, name)}
+        for name in (name for name, ends in found.items() if str in map(type, ends)):
+            raise InputError(f"domain.{name} holds text. Give numbers, or with `fit` add a [fluid] table for units.")
+        return found
 
     @pydantic.model_validator(mode="after")
     def _ordered(self) -> "DomainTable":
-        for name, (low, high) in self.intervals.items():
-            if low >= high:
+        for name in "txyz":
+            low, high = getattr(self, name) or ("", "")
+            if str not in map(type, (low, high)) and low >= high:
                 raise ValueError(f"{name} = [{low:g}, {high:g}] is empty. Put the smaller end first.")
         for name in self.periodic:
-            if name not in self.intervals:
+            if not getattr(self, name):
                 raise ValueError(f"{name} is periodic, so it needs its period: add {name} = [start, end].")
         return self
-
-
-Count = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
-
-
-class PointsTable(Table):
-    """Fixed, uniformly drawn points: inside, on all walls with a value, and on all walls with a flux."""
-
-    interior: Count
-    value: Count
-    flux: Count
-    parameters: Count = 20
-
-
-Share = Annotated[Number, Field(ge=0, le=4)]
-Margin = Annotated[
-    Annotated[Share, Tag("<number>")] | Annotated[tuple[Share, Share], Tag("<list>")], Discriminator(_form)
-]
-
-
-class PaddingTable(Table):
-    """How far the equations reach beyond the box, in its lengths: at both ends of an axis, or [below, above]."""
-
-    t: Margin = 0.0
-    x: Margin = 0.0
-    y: Margin = 0.0
-    z: Margin = 0.0
-
-
-PRESETS: dict[str, dict[str, Any]] = {
-    "convection-paper": {
-        "model": "mlp",
-        "width": 300,
-        "depth": 10,
-        "activation": "tanh",
-        "initialiser": "xavier",
-        "optimisers": ["adam"],
-        "schedule": "cycles",
-        "batch": 2000,
-        "scaled": False,
-        "auxiliary": True,
-        "residual_points": "grid",
-    }
-}
-
-
-class TrainingTable(Table):
-    preset: Literal["convection-paper"] | None = None
-    model: Literal["auto", "mlp", "spline"] = "auto"
-    held_out: Annotated[Number, Field(ge=0, le=0.5)] = 0.03
-    memory: Positive = 4.0
-    weights: dict[str, Positive] = {}
-    optimisers: Annotated[tuple[Literal["adam", "soap", "lbfgs"], ...], Field(min_length=1)] | None = None
-    rate: Positive | None = None
-    width: Annotated[int, Field(ge=1, le=4096)] | None = None
-    depth: Annotated[int, Field(ge=1, le=64)] | None = None
-    batch: Count | None = None
-    activation: Literal["sine", "tanh"] | None = None
-    layer_aware: bool = True
-    scaled: bool = True
-    points: PointsTable | None = None
-    initialiser: Literal["xavier"] | None = None
-    schedule: Literal["linear", "cycles"] | None = None
-    residual_points: Literal["grid", "anywhere"] | None = None
-    residual_count: Annotated[int, Field(ge=1, le=10**8, strict=True)] | None = None
-    importance: tuple[Literal["residuals", "data"], ...] = ()
-    physics: bool = True
-    incompressibility: Literal["strict", "weight", "pressure"] = "strict"
-    relaxation: Positive = 0.01
-    auxiliary: bool = False
-    gradients: bool = False
-    balance: bool = False
-    l1: Annotated[Number, Field(ge=0)] = 0.0
-    l2: Annotated[Number, Field(ge=0)] = 0.0
-
-    @pydantic.model_validator(mode="before")
-    @classmethod
-    def _preset(cls, given: Any) -> Any:
-        return PRESETS.get(str(given.get("preset")), {}) | dict(given) if isinstance(given, Mapping) else given
-
-    @property
-    def network_only(self) -> list[str]:
-        """The chosen methods that work on batches or rates, of which a spline has neither."""
-        chosen = {
-            "schedule": self.schedule,
-            "residual_points = 'anywhere'": self.residual_points == "anywhere",
-            "residual_count": self.residual_count,
-            "importance": self.importance,
-            "physics = false": not self.physics,
-        }
-        return [key for key, value in chosen.items() if value]
 
 
 class MultiscaleTable(Table):
@@ -239,7 +156,7 @@ class SimulationTable(Table):
     stretch: Annotated[Number, Field(ge=0, le=3)] | None = None
     courant: Annotated[Number, Field(ge=0.001)] = 1.0
     settle: Annotated[Number, Field(ge=0)] = 10.0
-    initial: Annotated[Constant | Formula, Discriminator(_form)] | None = None
+    initial: Measure | None = None
     noise: Annotated[Number, Field(ge=0)] = 0.01
     seed: Annotated[int, Field(ge=0, strict=True)] = 0
     blocks: tuple[BlockTable, ...] = ()
@@ -250,8 +167,12 @@ class SimulationTable(Table):
 
 class Case(Table):
     equation: EquationTable = EquationTable()
+    fluid: FluidTable | None = None
+    data: DataTable = DataTable()
     domain: DomainTable = DomainTable()
     boundary: dict[str, dict[str, Any]] = {}
+    solid: tuple[SolidTable, ...] | None = None
+    mask: tuple[ShapeTable, ...] | None = None
     initial: dict[str, Any] | None = None
     parameters: dict[str, Parameter] | None = None
     training: TrainingTable = TrainingTable()
@@ -281,8 +202,8 @@ class Case(Table):
 
     def updated(self, table: str, **values: Any) -> "Case":
         """A copy with those values that are not None."""
-        tables = self.tables()
-        return load_case(tables | {table: tables.get(table, {}) | {k: v for k, v in values.items() if v is not None}})
+        tables, given = self.tables(), {key: value for key, value in values.items() if value is not None}
+        return load_case(tables | {table: tables.get(table, {}) | given}) if given else self
 
 
 def load_case(source: str | Path | Mapping[str, Any] | Case | None) -> Case:

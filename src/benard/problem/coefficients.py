@@ -11,7 +11,8 @@ from benard.equations.record import SPACE
 from benard.equations.transport import Transport
 from benard.errors import InputError
 from benard.models.frame import Axis
-from benard.problem.case import TRANSPORT, Case, Range
+from benard.problem.case import TRANSPORT, Case
+from benard.problem.forms import Range, Unknown
 
 MOST_RANGES = 8
 RESERVED = ("t", "time", "temp", "temperature", "pressure", "lap", "point", *"xyzuvwp", *CONSTANTS, *FUNCTIONS)
@@ -47,7 +48,8 @@ def symbols_of(case: Case, space: Sequence[str]) -> Symbols:
             raise InputError(
                 f"parameters.{name}: that name is taken, or cannot stand in an expression. Choose another."
             )
-        values[name] = value
+        if not isinstance(value, Unknown):
+            values[name] = value
     ranges = tuple(Axis(name, *v.range, log=v.log) for name, v in values.items() if isinstance(v, Range))
     if len(ranges) > MOST_RANGES:
         raise InputError(f"The case has {len(ranges)} ranges, and the limit is {MOST_RANGES}. Fix some as numbers.")

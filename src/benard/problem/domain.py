@@ -1,6 +1,7 @@
 """The box of a problem, from the case and the extent of the data."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,9 +12,16 @@ from benard.models.points import Points
 from benard.problem.case import TRANSPORT, Case
 from benard.problem.observations import Block
 
+STRAY = 2e-3
 
-def axis_names(case: Case, present: Collection[str], solved: bool = False) -> tuple[str, ...]:
-    """The problem's axes. For a flow, neither steadiness nor two dimensions are assumed: the case has to say so."""
+
+def axis_names(
+    case: Case, present: Collection[str], solved: bool = False, flat: Collection[str] = ()
+) -> tuple[str, ...]:
+    """The problem's axes. For a flow, neither steadiness nor two dimensions are assumed: the case has to say so.
+
+    Along the `flat` axes, all data lie at one place.
+    """
     stated = [name for name in SPACE if name in case.domain.intervals]
     found = [name for name in SPACE if name in present or name in stated]
     if solved:
@@ -26,6 +34,8 @@ def axis_names(case: Case, present: Collection[str], solved: bool = False) -> tu
     dimensions = case.equation.dimensions or (len(found) if stated == found else 3)
     if len(found) > dimensions and len(stated) == dimensions:
         found = stated
+    if len(found) > dimensions:
+        found = [name for name in found if name not in flat]
     if not found or len(found) != dimensions:
         fix = "If the flow is 2D, set dimensions = 2 under [equation] (--dimensions 2); else add the missing coordinate"
         raise InputError(f"The flow is taken as {dimensions}D, but the spatial coordinates are {found}. {fix}.")
@@ -43,13 +53,14 @@ def build_axes(case: Case, names: Sequence[str], extents: Sequence[Sequence[np.n
     """Each axis spans the case's domain and the data. `extents` holds each source's coordinates."""
     axes = []
     for index, name in enumerate(names):
+        unit = (" s" if name == "t" else " m") * bool(case.fluid)
         columns = [extent[index] for extent in extents] or [np.array(case.domain.intervals[name])]
         low, high = min(map(np.nanmin, columns)), max(map(np.nanmax, columns))
         start, end = case.domain.intervals.get(name, (low, high))
         if high < start or low > end:
             raise InputError(
-                f"The data ({name} from {low:g} to {high:g}) lie outside the domain [{start:g}, {end:g}]. "
-                "Give both in the same units."
+                f"The data ({name} from {low:g} to {high:g}{unit}) lie outside the domain [{start:g}, {end:g}]{unit}. "
+                "Give both the same units and origin."
             )
         if start == end:
             fix = (
@@ -57,14 +68,22 @@ def build_axes(case: Case, names: Sequence[str], extents: Sequence[Sequence[np.n
             )
             raise InputError(f"All data lie at {name} = {low:g}. Give its range under [domain], or {fix}.")
         slack = ROUNDING * (end - start)
-        for side, beyond, wall in (("min", low < start - slack, start), ("max", high > end + slack, end)):
-            if beyond and f"{name}_{side}" in case.boundary:
+        walled = [
+            f"{name}_{side}" in case.boundary
+            or (case.domain.shape != "box" and name in SPACE and name in case.domain.intervals)
+            for side in ("min", "max")
+        ]
+        # A measured position may stray a little way into a wall.
+        slacks = [STRAY * (end - start) if wall else slack for wall in walled]
+        outside = (("min", low < start - slacks[0], start), ("max", high > end + slacks[1], end))
+        for (side, beyond, wall), closed in zip(outside, walled):
+            if beyond and closed:
                 raise InputError(
-                    f"The data ({name} from {low:g} to {high:g}) lie beyond the wall {name}_{side} at {wall:g}. "
-                    "Correct the domain, or cut the data."
+                    f"The data ({name} from {low:g} to {high:g}{unit}) lie beyond the wall {name}_{side} "
+                    f"at {wall:g}{unit}. Correct the domain, or cut the data."
                 )
         if name not in case.domain.periodic:
-            start, end = low if low < start - slack else start, high if high > end + slack else end
+            start, end = low if outside[0][1] else start, high if outside[1][1] else end
         axes.append(Axis(name, float(start), float(end), name in case.domain.periodic))
     return tuple(axes)
 
@@ -94,4 +113,4 @@ def check_ranges(ranges: Sequence[Axis], columns: Sequence[np.ndarray]) -> None:
 def in_unit_box(block: Block, axes: Sequence[Axis]) -> Block:
     """The block with its coordinates mapped to [-1, 1]."""
     columns = tuple(np.clip(axis.to_unit(column), -1, 1) for axis, column in zip(axes, block.points.columns))
-    return Block(block.field, Points(columns, block.points.gridded), block.values)
+    return replace(block, points=Points(columns, block.points.gridded))

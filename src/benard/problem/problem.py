@@ -1,29 +1,35 @@
 """A problem: the box, the equations, the walls and the observations, all scaled to order one."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
 from benard.equations.base import Equation, Potential
 from benard.equations.flow import Flow
 from benard.equations.record import SPACE, VELOCITY, Request, requests_of
+from benard.equations.shapes import Shape, in_fluid
 from benard.equations.wall import Wall
 from benard.errors import InputError, suggestion
-from benard.models.frame import Face, Frame
+from benard.models.frame import Axis, Face, Frame, Scale
 from benard.models.geometry import Geometry
-from benard.problem.case import FLOW_KEYS, NEEDED_KEYS, TRANSPORT, Case, EquationTable, Range
+from benard.problem.case import TRANSPORT, Case
 from benard.problem.coefficients import symbols_of
 from benard.problem.domain import axis_names, build_axes, check_ranges, in_unit_box, reach_of
 from benard.problem.family import build_geometry
+from benard.problem.forms import Range
 from benard.problem.layout import locate, with_names
-from benard.problem.observations import Block, Split, blocks_of, hold_out
-from benard.problem.scales import field_scales, wavenumbers
+from benard.problem.observations import Block, Split, blocks_of, hold_out, reweighted, weighed
+from benard.problem.physics import flow_of, unknowns_of
+from benard.problem.scales import field_scales, spiky, wavenumbers
 from benard.problem.sensitivity import sized
+from benard.problem.solids import Surface, shape_of, solids_of, surface_of
 from benard.problem.terms import Term, requests_in, squared_parts
+from benard.problem.tracks import with_velocities
 from benard.problem.variants import relaxed, with_auxiliary
 from benard.problem.walls import build_walls
 
@@ -43,6 +49,7 @@ class Problem:
     wavenumbers: np.ndarray
     reach: np.ndarray
     """The ends of each axis for the equations: -1 and 1, or beyond them with padding."""
+    solids: tuple[Shape, ...] = ()
     geometry: Geometry | None = None
     """Present when the problem is to solve an equation, with or without data, and not to reconstruct a flow."""
 
@@ -56,9 +63,9 @@ class Problem:
         return self.layered and any(w.name == term.name and (not w.flux or w.axis in ignored) for w in self.walls)
 
     @property
-    def groups(self) -> dict[Face | None, list[Term]]:
-        """The terms by the face on which they hold."""
-        return {face: [t for t in self.terms if t.face == face] for face in dict.fromkeys(t.face for t in self.terms)}
+    def groups(self) -> dict[Face | Surface | None, list[Term]]:
+        """The terms by the place where they hold."""
+        return {at: [t for t in self.terms if t.place == at] for at in dict.fromkeys(t.place for t in self.terms)}
 
     @property
     def observed(self) -> tuple[str, ...]:
@@ -91,13 +98,18 @@ class Problem:
     @property
     def anchored(self) -> set[str]:
         """The fields whose value is given somewhere, by data or by a wall."""
-        return {*self.observed, *(wall.field for wall in self.walls if not wall.flux)}
+        return {*self.observed, *(wall.field for wall in self.walls if not wall.flux and wall.guess is None)}
 
     @cached_property
     def snapshots(self) -> int:
         """The number of distinct values on the first axis: at least 2, and at most 200."""
         times = np.unique(np.concatenate([split.seen.points.columns[0] for split in self.data]))
         return int(np.clip(len(times), 2, 200))
+
+    @cached_property
+    def spiky(self) -> set[str]:
+        """The observed fields that hold wild values."""
+        return {name for name in self.observed if self.case.training.robust and spiky(self.blocks(name), self.wavenumbers)}
 
     def count(self, field: str) -> int:
         return sum(block.count for block in self.blocks(field))
@@ -112,25 +124,32 @@ class Problem:
             request: sum(factor * np.prod(self.wavenumbers**orders) for orders, factor in self.frame.orders(request))
             for request in requests_in(self.terms)
         }
+        sizes |= {request: 0.0 for request in sizes if request[0] in self.frame.unknowns}
         return {request: float(size) * rng.standard_normal(shape, np.float32) for request, size in sizes.items()}
 
 
 def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equation] = (), seed: int = 0) -> Problem:
+    """The case and the data are in plain, consistent numbers."""
     solved = _solved(case, bool(sources))
-    coordinates = axis_names(case, {str(name) for data in sources for name in data.variables}, solved)
+    flat = [a for a in SPACE if all(a not in data.variables or data[a].min() == data[a].max() for data in sources)]
+    coordinates = axis_names(case, {str(name) for data in sources for name in data.variables}, solved, flat)
     space = tuple(name for name in coordinates if name in SPACE)
-    symbols = symbols_of(case, space)
+    symbols, unknowns = symbols_of(case, space), unknowns_of(case)
     names = (*coordinates, *(axis.name for axis in symbols.ranges))
     sources = [with_names(data, names[len(coordinates) :]) for data in sources]
-    flow, transport = flow_of(case.equation, space), symbols.transport(coordinates)
+    flow, transport = flow_of(case, space), symbols.transport(coordinates)
+    sources = [with_velocities(data, case.domain) if flow else data for data in sources]
     equations = [*(flow.equations(space) if flow else [transport.equation] if transport else ()), *extra]
     weight = 1.0 if solved else PHYSICS
     terms = [Term(eq.name, eq.residual, requests_of(eq.residual, names), weight=weight * eq.weight) for eq in equations]
-    read = {name for name, _ in requests_in(terms)}
+    read = {name for name, _ in requests_in(terms)} - set(unknowns)
     fields = [name for name in FIELD_ORDER if name in read] + sorted(read - set(FIELD_ORDER))
     _check_terms(terms, sources, fields, names)
 
-    blocks = [block for data in sources for block in blocks_of(data, names, fields)]
+    solids = solids_of(case, space, flow.up if flow else space[-1])
+    shapes = tuple(shape for shape, _ in solids.values())
+    masks = [shape_of(table, space, f"Mask {number}") for number, table in enumerate(case.mask or (), 1)]
+    blocks = weighed([block for data in sources for block in blocks_of(data, names, fields, (*shapes, *masks))])
     if sources and not blocks:
         found = ", ".join(sorted({str(name) for data in sources for name in data.data_vars})) or "no variables"
         raise InputError(f"There are no observations: none of {', '.join(fields)} has a value (found: {found}).")
@@ -138,27 +157,55 @@ def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equ
     for extent in extents:
         check_ranges(symbols.ranges, extent[len(coordinates) :])
     axes = build_axes(case, coordinates, extents) + symbols.ranges
-    walls = build_walls(case, axes, fields, symbols)
+    walls = build_walls(case, axes, fields, symbols, solids)
+    terms = _with_walls(terms, walls, {name: shape for name, (shape, _) in solids.items()}, axes)
+    scales = field_scales(fields, axes, blocks, walls, flow, solved)
     for wall in walls:
-        face = (names.index(wall.axis), wall.side)
-        terms.append(Term(wall.name, wall.residual, requests_of(wall.residual, names), face))
-    frame = Frame(axes, field_scales(fields, axes, blocks, walls, flow, solved))
+        if wall.guess is not None:
+            unknowns[str(wall.target.source)] = Scale(wall.guess, scales[wall.field].size, constant=True)
+    if solved and (unknowns or solids or case.training.ensemble):
+        raise InputError("Unknown numbers, solids and ensembles are for reconstructions from data. Remove them.")
+    for name in set(unknowns) - {name for name, _ in requests_in(terms)}:
+        raise InputError(f"No equation or wall reads the unknown '{name}', so nothing can fix it. Remove it.")
+    frame = Frame(axes, scales | unknowns)
     geometry = build_geometry(frame, symbols, terms, walls, not (sources or extra)) if solved else None
     if geometry:
         frame = sized(frame, geometry, terms)
     blocks = [_scaled(in_unit_box(block, axes), frame) for block in blocks]
-    speed = frame.scales[VELOCITY[space[0]]].size if flow else 0.0
-    waves = wavenumbers(axes, blocks, speed)
+    waves = wavenumbers(axes, blocks, frame.scales[VELOCITY[space[0]]].size if flow else 0.0)
     data = hold_out(blocks, case.training.held_out, np.random.default_rng([seed, 1]))
+    if case.training.ensemble:
+        data = [reweighted(split, np.random.default_rng([seed, 8, i])) for i, split in enumerate(data)]
     if case.training.incompressibility == "pressure":
         terms = relaxed(terms, frame, case.training)
     if case.training.auxiliary:
         frame, terms, data = with_auxiliary(flow, frame, terms, data)
-    problem = Problem(case, frame, flow, tuple(terms), tuple(walls), tuple(data), waves, reach_of(case, axes), geometry)
+    terms = [_in_fluid(term, shapes) for term in terms]
+    reach = reach_of(case, axes)
+    problem = Problem(case, frame, flow, tuple(terms), tuple(walls), tuple(data), waves, reach, shapes, geometry)
     for name in case.training.weights:
         if name not in problem.names:
             raise InputError(f"training.weights names the unknown term '{name}'. {suggestion(name, problem.names)}")
     return problem if problem.layered else replace(problem, terms=_sized(problem))
+
+
+def _with_walls(terms: list[Term], walls: list[Wall], solids: Mapping[str, Shape], axes: Sequence[Axis]) -> list[Term]:
+    names = [axis.name for axis in axes]
+    surfaces = {name: surface_of(name, shape, list(solids.values()), axes) for name, shape in solids.items()}
+    for wall in walls:
+        face = None if wall.shape else (names.index(wall.axis), wall.side)
+        terms = [
+            *terms,
+            Term(wall.name, wall.residual, requests_of(wall.residual, names), face, surface=surfaces.get(wall.face)),
+        ]
+    return terms
+
+
+def _in_fluid(term: Term, shapes: Sequence[Shape]) -> Term:
+    """Nothing holds inside a solid, where the fields just carry on smoothly."""
+    if term.surface or not shapes:
+        return term
+    return replace(term, residual=lambda f: term.residual(f) * in_fluid(shapes, f.coordinates, jnp))
 
 
 def _solved(case: Case, observed: bool) -> bool:
@@ -176,27 +223,7 @@ def _solved(case: Case, observed: bool) -> bool:
         raise InputError("There are no observations. Give one or more data files.")
     if family:
         raise InputError("A flow takes no ranges and no [initial] table. Give numbers, and the first snapshot as data.")
-    if case.simulation and case.simulation.blocks:
-        raise InputError("`fit` takes no solid blocks. Fit a box of fluid, with no case or with one of its own.")
     return False
-
-
-def flow_of(table: EquationTable, space: tuple[str, ...]) -> Flow | None:
-    up = table.up or space[-1]
-    if up not in space:
-        raise InputError(f"equation.up is {up}, but the axes are {', '.join(space)}. Choose one of them.")
-    needed = NEEDED_KEYS[table.name]
-    for key in FLOW_KEYS:
-        if key in needed and getattr(table, key) is None:
-            choice = " (thermal or freefall; it is never guessed)" if key == "scaling" else ""
-            raise InputError(
-                f"The equation '{table.name}' needs {key}{choice}. Set it under [equation], or pass --{key}."
-            )
-        if key not in needed and getattr(table, key) is not None:
-            raise InputError(f"The equation '{table.name}' takes no {key}. Remove it, or change equation.name.")
-    if table.Ra and table.Pr and table.scaling:
-        return Flow.boussinesq(table.Ra, table.Pr, table.scaling, up)
-    return Flow(table.viscosity, up=up) if table.viscosity else None
 
 
 def _check_terms(terms: list[Term], sources: Sequence[xr.Dataset], fields: list[str], axes: tuple[str, ...]) -> None:

@@ -16,6 +16,8 @@ from benard.problem.walls import targets
 SLOWEST = np.pi / 2
 """The wavenumber of half a wave across an axis."""
 
+WILD = 5.0
+
 
 def field_scales(
     fields: Sequence[str],
@@ -33,9 +35,10 @@ def field_scales(
     for name in fields:
         mine = [block for block in blocks if block.field == name]
         seen = sample(mine, 50_000, np.random.default_rng(0)).values.astype(float) if mine else np.empty(0)
+        seen = tame(seen)
         fixed = np.ravel([targets(wall, axes) for wall in walls if wall.field == name and not wall.flux])
         values = seen if len(seen) else fixed
-        mean[name] = float(values.mean()) if len(values) else 0.0
+        mean[name] = float(values.mean()) if len(values) else flow.reference if flow and name == "T" else 0.0
         # Most of a field lies well inside the range of its wall values.
         spread[name] = _spread(seen) or _spread(np.r_[seen, fixed]) / 2
     if flow is None:
@@ -55,8 +58,16 @@ def field_scales(
         spread["T"] = spread["T"] or 4 * spread["p"] / (flow.buoyancy * height)
     scales = {name: Scale(mean[name], spread[name] or abs(mean[name]) or 1.0) for name in fields}
     if flow.buoyancy:
-        scales["p"] = Scale(mean["p"], spread["p"], {flow.up: flow.buoyancy * mean["T"] * height / 2})
+        force = flow.buoyancy * (mean["T"] - flow.reference)
+        halves = {axis.name: axis.half for axis in space}
+        scales["p"] = Scale(mean["p"], spread["p"], {a: force * part * halves[a] for a, part in flow.lift.items()})
     return scales
+
+
+def tame(values: np.ndarray) -> np.ndarray:
+    """The values without any that lie wildly far from the rest, such as a program's mark for 'missing'."""
+    low, middle, high = np.quantile(values, [0.02, 0.5, 0.98]) if len(values) else (0, 0, 0)
+    return values[np.abs(values - middle) <= WILD * (high - low)] if high > low else values
 
 
 def _spread(values: np.ndarray) -> float:
@@ -81,6 +92,18 @@ def wavenumbers(axes: Sequence[Axis], blocks: Sequence[Block], speed: float) -> 
     return np.maximum(np.where(found > 0, found, borrowed), SLOWEST)
 
 
+def spiky(blocks: Sequence[Block], waves: np.ndarray) -> bool:
+    """Whether some of a field's scaled values stand alone, far from all their neighbours (a median test)."""
+    cloud = sample(blocks, min(3 * sum(block.count for block in blocks), 100_000), np.random.default_rng(0))
+    places, rows = np.unique(np.stack(cloud.points.columns, 1) * waves, axis=0, return_index=True)
+    if len(rows) < 30:
+        return False
+    centres = places[:: max(len(rows) // 10_000, 1)]
+    values = cloud.values[rows][KDTree(places, balanced_tree=False).query(centres, 9)[1]]
+    others = np.sort(values[:, 1:], 1)
+    return bool(np.any(np.abs(values[:, 0] - others[:, 3:5].mean(1)) > 0.4 + 4 * (others[:, -2] - others[:, 1])))
+
+
 def _squared_slopes(block: Block) -> np.ndarray:
     """The mean squared slope along each axis, fitted to the differences between neighbours; zero if unknown."""
     rng = np.random.default_rng(0)
@@ -92,9 +115,12 @@ def _squared_slopes(block: Block) -> np.ndarray:
             for lag in (1, 2, 3) if len(line) > 4 else ():
                 other = np.minimum(index[axis] + lag, len(line) - 1)
                 change = block.values[(*index[:axis], other, *index[axis + 1 :])] - block.values[index]
-                step = ((line[other] - line[index[axis]]) ** 2)[~np.isnan(change)].sum()
+                known = np.abs(change[~np.isnan(change)])
+                # A wild value differs from its neighbour by far more than the flow does anywhere else.
+                kept = np.abs(change) <= max(8 * np.quantile(known, 0.9), 1.0) if len(known) else ~np.isnan(change)
+                step = ((line[other] - line[index[axis]]) ** 2)[kept].sum()
                 if step and not slopes[axis]:
-                    slopes[axis] = np.nansum(change**2) / step
+                    slopes[axis] = np.sum(change[kept] ** 2) / step
         return slopes
     rows = np.unique(block.draw(min(2 * block.count, 200_000), rng))
     if len(rows) < 30:

@@ -14,7 +14,7 @@ from benard.errors import InputError
 from benard.models.frame import Axis
 from benard.problem.case import Case, RegionTable, SimulationTable
 from benard.problem.coefficients import symbols_of
-from benard.problem.problem import flow_of
+from benard.problem.physics import flow_of
 from benard.problem.walls import build_walls, targets
 
 BYTES_PER_CELL = 130
@@ -25,8 +25,10 @@ IN_LAYER = 4.8
 def build_cell(case: Case, table: SimulationTable) -> Cell:
     """The arrays' axes are the spatial ones in reverse, so x runs fastest."""
     intervals = {name: ends for name, ends in case.domain.intervals.items() if name in SPACE}
-    if case.equation.name != "boussinesq" or case.equation.steady or case.initial:
-        raise InputError("`simulate` takes unsteady 'boussinesq' flow, whose first state is simulation.initial.")
+    if case.equation.name != "boussinesq" or case.equation.steady or case.initial or case.fluid:
+        raise InputError(
+            "`simulate` takes unsteady 'boussinesq' flow in Ra and Pr, which starts from simulation.initial."
+        )
     if len(intervals) < 2 or len(table.cells) != len(intervals):
         raise InputError(
             f"simulation.cells has {len(table.cells)} numbers, and [domain] the axes {list(intervals)}. "
@@ -35,8 +37,18 @@ def build_cell(case: Case, table: SimulationTable) -> Cell:
     needed, free = BYTES_PER_CELL * math.prod(table.cells), psutil.virtual_memory().available
     if needed > free:
         raise InputError(f"These cells need {needed / 1e9:.3g} GB, and {free / 1e9:.3g} GB are free. Use fewer.")
-    flow = flow_of(case.equation, tuple(intervals))
-    assert flow and case.equation.Ra
+    flow = flow_of(case, tuple(intervals))
+    assert flow
+    if (
+        not isinstance(case.equation.Ra, float)
+        or flow.powers
+        or flow.lift[flow.up] != 1
+        or case.solid
+        or case.domain.shape != "box"
+    ):
+        raise InputError(
+            "`simulate` takes numbers for Ra and Pr, in an upright box whose solids are simulation.blocks."
+        )
     axes = [Axis(name, *ends, name in case.domain.periodic) for name, ends in intervals.items()]
     fields = [*(VELOCITY[name] for name in intervals), "T"]
     walls = build_walls(case, axes, fields, symbols_of(case, tuple(intervals)))

@@ -9,11 +9,12 @@ import jax.numpy as jnp
 from benard.equations.record import Array, Fields, Request
 from benard.errors import InputError
 from benard.models.frame import Face, Frame
+from benard.problem.solids import Surface
 
 
 @dataclass(frozen=True, eq=False)
 class Term:
-    """A residual that holds throughout the box, or on one face. `size` is the typical size of its parts."""
+    """A residual that holds in the box, on a face or on a surface. `size` is the typical size of its parts."""
 
     name: str
     residual: Callable[[Fields], Array]
@@ -21,6 +22,11 @@ class Term:
     face: Face | None = None
     size: float = 1.0
     weight: float = 1.0
+    surface: Surface | None = None
+
+    @property
+    def place(self) -> Face | Surface | None:
+        return self.face or self.surface
 
     def __call__(self, frame: Frame, outputs: Mapping[Request, Array], unit: Sequence[Array]) -> Array:
         value = self.residual(frame.record(outputs, unit))

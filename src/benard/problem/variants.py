@@ -7,8 +7,8 @@ from benard.equations.flow import Flow
 from benard.equations.record import VELOCITY, Array, Fields, requests_of
 from benard.errors import InputError
 from benard.models.frame import Frame, Scale
-from benard.problem.case import TrainingTable
 from benard.problem.observations import Split
+from benard.problem.settings import TrainingTable
 from benard.problem.terms import Term
 
 AUXILIARY = "Tbar"

@@ -1,16 +1,19 @@
 """A case's wall conditions: a fixed value, a flux, Robin, no-slip, free-slip, and the state at the start."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from benard.equations.expression import Expression
 from benard.equations.record import SPACE, VELOCITY
-from benard.equations.wall import START, Wall, flux_key
+from benard.equations.shapes import Shape
+from benard.equations.wall import START, Logged, Wall, flux_key
 from benard.errors import InputError, suggestion
 from benard.models.frame import Axis
-from benard.problem.case import Case
+from benard.problem.case import SIDE, Case
 from benard.problem.coefficients import Symbols, probes
+from benard.problem.physics import unknowns_of
 
 
 def face_probes(wall: Wall, axes: Sequence[Axis]) -> dict[str, np.ndarray]:
@@ -20,20 +23,26 @@ def face_probes(wall: Wall, axes: Sequence[Axis]) -> dict[str, np.ndarray]:
 
 def targets(wall: Wall, axes: Sequence[Axis]) -> np.ndarray:
     """A condition's values at points spread over its face, with any field that it reads at one."""
-    return wall.target.finite(dict.fromkeys(wall.target.names, np.ones(1)) | face_probes(wall, axes))
+    others = np.full(1, 1.0 if wall.guess is None else wall.guess)
+    return wall.target.finite(dict.fromkeys(wall.target.names, others) | face_probes(wall, axes))
 
 
-def build_walls(case: Case, axes: Sequence[Axis], fields: Sequence[str], symbols: Symbols) -> list[Wall]:
-    names = [axis.name for axis in axes if not axis.parameter]
+def build_walls(
+    case: Case,
+    axes: Sequence[Axis],
+    fields: Sequence[str],
+    symbols: Symbols,
+    solids: Mapping[str, tuple[Shape, dict[str, Any]]] | None = None,
+) -> list[Wall]:
+    names, solids = [axis.name for axis in axes if not axis.parameter], solids or {}
+    faces = case.boundary | ({START: case.initial} if case.initial else {})
     walls: dict[tuple[str, str, bool], Wall] = {}
-    for face, conditions in (case.boundary | ({START: case.initial} if case.initial else {})).items():
-        table = "initial" if face == START else f"boundary.{face}"
-        if face[0] not in case.domain.intervals and (face == START or face[0] in names):
-            raise InputError(f"The wall {face} has no position. Add {face[0]} = [start, end] under [domain].")
-        if face[0] not in names:
-            raise InputError(f"The wall {face} lies outside the domain, whose axes are {names}. Remove or rename it.")
-        if face[0] in case.domain.periodic:
-            raise InputError(f"The wall {face} lies on a periodic axis. Remove the wall, or the axis from 'periodic'.")
+    for face, conditions in (faces | {name: solid[1] for name, solid in solids.items()}).items():
+        table, shape = "initial" if face == START else f"boundary.{face}", solids[face][0] if face in solids else None
+        if not shape:
+            _check_face(case, face, names)
+        elif conditions.get("velocity") == "free-slip":
+            raise InputError(f"Only a face of the box can be free-slip, and {face} is not one. Give it a velocity.")
         known = {name: name for name in fields} | {flux_key(face, name): name for name in fields}
         for key, value in _spelt_out(face, conditions, [name for name in SPACE if name in names]):
             if key not in known:
@@ -42,10 +51,47 @@ def build_walls(case: Case, axes: Sequence[Axis], fields: Sequence[str], symbols
             slot = face, field, flux and face == START
             if slot in walls:
                 raise InputError(f"The wall {face} has two conditions on {field}. Keep one.")
-            target = symbols.expression(value, [*names, *(fields if flux else ())], f"{table}.{key}")
-            walls[slot] = Wall(face, field, flux, target)
+            guess = value.get("guess") if isinstance(value, Mapping) and len(value) == 1 and not flux else None
+            if isinstance(guess, int | float):
+                target = Expression(f"{field}_{face}", [f"{field}_{face}"], f"{table}.{key}")
+            elif isinstance(value, Mapping):
+                target = _logged(value, axes[0], f"{table}.{key}")
+            else:
+                readable = [*names, *(fields if flux else ()), *unknowns_of(case)]
+                target = symbols.expression(value, readable, f"{table}.{key}")
+            walls[slot] = Wall(face, field, flux, target, shape, guess)
             targets(walls[slot], axes)
     return list(walls.values())
+
+
+def _check_face(case: Case, face: str, names: Sequence[str]) -> None:
+    if face[0] not in case.domain.intervals and (face == START or face[0] in names):
+        raise InputError(f"The wall {face} has no position. Add {face[0]} = [start, end] under [domain].")
+    if face[0] not in names or face == SIDE:
+        raise InputError(f"The wall {face} lies outside the domain, whose axes are {names}. Remove or rename it.")
+    if face[0] in case.domain.periodic:
+        raise InputError(f"The wall {face} lies on a periodic axis. Remove the wall, or the axis from 'periodic'.")
+
+
+def _logged(table: Mapping[str, Any], time: Axis, label: str) -> Logged:
+    try:
+        times, values = np.array([table["t"], table["values"]], float)
+    except (KeyError, ValueError, TypeError) as error:
+        raise InputError(
+            f"{label} is not understood. Give {{ guess = number }}, {{ file = 'plates.csv', column = 'hot' }}, "
+            "or lists of one length as { t = [...], values = [...] }."
+        ) from error
+    if time.name != "t" or times.ndim != 1 or len(times) < 2 or not (np.diff(times) > 0).all():
+        raise InputError(f"{label} needs an unsteady flow, and two or more times that rise. Correct it.")
+    slack = 0.01 * time.half
+    if times[0] > time.low + slack or times[-1] < time.high - slack:
+        raise InputError(
+            f"{label} is logged from t = {times[0]:.10g} to {times[-1]:.10g}, but the flow runs from {time.low:.10g} "
+            f"to {time.high:.10g}. Give a log that covers it, on the same clock."
+        )
+    if abs(time.low) > 1e4 * time.half:
+        raise InputError(f"{label} varies in time, and t is too far from zero for that. Count t from the first frame.")
+    return Logged(times.tolist(), values.tolist(), label)
 
 
 def _spelt_out(face: str, conditions: dict[str, Any], space: list[str]) -> Iterator[tuple[str, Any]]:

@@ -13,6 +13,7 @@ from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
 
 from benard.training.method import SECOND_START
+from benard.units import stated
 
 COLUMNS = 5
 SCATTER_POINTS = 500_000
@@ -34,6 +35,10 @@ def panels(count: int, columns: int = COLUMNS, height: float = 2.6) -> tuple[Fig
 def plain(text: object) -> str:
     """A name as a label that is not read as a formula."""
     return str(text).replace("$", r"\$")
+
+
+def labelled(array: xr.DataArray, name: object = None) -> str:
+    return plain(f"{name or array.name} [{stated(array)}]" if stated(array) else name or array.name)
 
 
 def losses(history: pd.DataFrame) -> Figure:
@@ -76,8 +81,8 @@ def maps(rows: Sequence[dict[str, xr.DataArray]], signed: bool = True) -> Figure
     columns = min(max(map(len, rows)), COLUMNS if len(rows) > 1 or len(rows[0]) > 4 else 4)
     figure, axes = panels(sum(map(len, rows)), columns, 3.0)
     for panel, (title, array) in zip(axes, (item for row in rows for item in row.items())):
-        panel.set_title(plain(title), fontsize=10)
-        panel.set_xlabel(str(array.dims[0]))
+        panel.set_title(labelled(array, title), fontsize=10)
+        panel.set_xlabel(labelled(array[array.dims[0]]))
         panel.locator_params(axis="x", nbins=3)
         if array.ndim == 1:
             panel.plot(array[array.dims[0]], array)
@@ -91,7 +96,7 @@ def maps(rows: Sequence[dict[str, xr.DataArray]], signed: bool = True) -> Figure
             vmin=-top if centred else None if signed else 0,
             vmax=top if centred else None,
         )
-        panel.set_ylabel(str(array.dims[1]))
+        panel.set_ylabel(labelled(array[array.dims[1]]))
         figure.colorbar(mesh, ax=panel, pad=0.04).ax.tick_params(labelsize=8)
     return figure
 

@@ -44,7 +44,7 @@ def _points(paper: Experiment, default: Experiment) -> Figure:
     figure, (left, right) = panels(2, height=4.5)
     theirs, ours = (build_problem([], load_case(experiment.case())) for experiment in (paper, default))
     for face, (unit, _) in zip(theirs.groups, Batches(theirs, 0).draw(0, 1)["places"]):
-        left.plot(*(unit.T[:2] + 1) / 2, "bg"[face[0]] + "x" if face else "r.", markersize=4)
+        left.plot(*(unit.T[:2] + 1) / 2, "bg"[face[0]] + "x" if isinstance(face, tuple) else "r.", markersize=4)
     right.plot(*(GradedSurveyor(ours).batches[0].unit.T[:2] + 1) / 2, "r.", markersize=3)
     left.set(title="The paper's: residual (red), value (blue) and flux (green)", xlabel="x", ylabel="y")
     right.set(title="The default: residual only", xlabel="x", ylabel="y")

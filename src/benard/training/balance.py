@@ -20,7 +20,9 @@ def statistics(
     """Each term's norm in each part. `gradient` takes weights, so one compiled function serves all terms."""
     found = {}
     for name in names:
-        parts = gradient({key: np.float32(key == name) * np.float32(value) for key, value in weights.items()})
+        parts = gradient(
+            {key: np.float32(key == name or key.startswith("cut_")) * np.float32(w) for key, w in weights.items()}
+        )
         found[name] = {part: float(np.linalg.norm(np.ravel(values))) for part, values in parts.items()}
     return found
 

@@ -11,6 +11,7 @@ from benard.models.base import Model
 from benard.models.frame import Face
 from benard.problem.observations import sample
 from benard.problem.problem import Problem
+from benard.problem.solids import Surface
 from benard.training.survey import Survey
 
 CANDIDATES = 4
@@ -34,7 +35,7 @@ class Batches:
             self.errors[None] = np.sqrt(np.sum(squares, 0))
         for name in problem.observed if "data" in self.settings.importance else ():
             cloud = sample(problem.blocks(name), MISFIT_POINTS, np.random.default_rng([self.seed, 6]))
-            misses = (model.evaluate([(name, ())], cloud.points)[name, ()] - cloud.values) ** 2
+            misses = np.minimum((model.evaluate([(name, ())], cloud.points)[name, ()] - cloud.values) ** 2, 1)
             edges = [np.linspace(-1, 1, round((MISFIT_POINTS / 10) ** (1 / axes)) + 1)] * axes
             total, count = (np.histogramdd(cloud.points.columns, edges, weights=w)[0] for w in (misses, None))
             self.errors[name] = np.sqrt((total + misses.mean()) / (count + 1))
@@ -44,8 +45,12 @@ class Batches:
         rng, places, data = np.random.default_rng([self.seed, 3, key]), [], {}
         for face in self.faces:
             count = max(size // 8, 1) if face else size * (CANDIDATES if None in self.errors else 1)
-            unit = self._fixed(face, rng) if self.settings.points else self._fresh(count, rng)
-            if face:
+            if isinstance(face, Surface):
+                unit = self._fresh(count, rng)
+                unit[:, -face.places.shape[1] :] = rng.choice(face.places, count)
+            else:
+                unit = self._fixed(face, rng) if self.settings.points else self._fresh(count, rng)
+            if isinstance(face, tuple):
                 unit[:, face[0]] = face[1]
             places.append(self._picked(None if face else self.errors.get(None), rng, unit))
         # The paper gives each label a whole batch.
@@ -53,7 +58,7 @@ class Batches:
         for name in self.problem.observed:
             cloud = sample(self.problem.blocks(name), share * (CANDIDATES if name in self.errors else 1), rng)
             unit = np.stack(cloud.points.columns, 1, dtype=np.float32)
-            data[name] = self._picked(self.errors.get(name), rng, unit, cloud.values)
+            data[name] = self._picked(self.errors.get(name), rng, unit, cloud.values, cloud.precision())
         return {"places": places, "data": data}
 
     def _picked(self, errors: np.ndarray | None, rng: np.random.Generator, *arrays: np.ndarray) -> list[np.ndarray]:
@@ -96,7 +101,7 @@ class Batches:
         """The same points at every step, each with one of a fixed set of parameter values, spread evenly in decades."""
         table, frame = self.settings.points, self.problem.frame
         assert table
-        fluxes = {(frame.names.index(wall.axis), wall.side): wall.flux for wall in self.problem.walls}
+        fluxes = {(frame.names.index(wall.axis), wall.side): wall.flux for wall in self.problem.walls if wall.axis}
         alike = list(fluxes.values()).count(fluxes[face]) if face else 1
         count = (table.flux if fluxes[face] else table.value) if face else table.interior
         own = np.random.default_rng([self.seed, 4, list(self.faces).index(face)])

@@ -18,9 +18,9 @@ from benard.training.method import Check, Method
 
 def fingerprint(problem: Problem) -> int:
     """A checksum of all that a fit depends on."""
-    total = zlib.crc32(repr((problem.case.tables(), problem.names, problem.frame)).encode())
+    total = zlib.crc32(repr((problem.case.model_dump(exclude_defaults=True), problem.names, problem.frame)).encode())
     for split in problem.data:
-        for array in (*split.seen.points.columns, np.nan_to_num(split.seen.values), split.held):
+        for array in (*split.seen.points.columns, np.nan_to_num(split.seen.values), split.seen.precision(), split.held):
             total = zlib.crc32(np.ascontiguousarray(array).data, total)
     return total
 

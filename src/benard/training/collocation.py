@@ -17,7 +17,7 @@ from benard.problem.observations import sample
 from benard.problem.problem import Problem
 from benard.problem.sensitivity import sensitivities
 from benard.problem.terms import requests_in
-from benard.training.survey import Survey, held_out_errors
+from benard.training.survey import Survey, held_out_errors, held_out_noise
 
 SHARES = (0.3, 0.4, 0.3)
 """Of the points along an axis with layers: even, even in a layer's own coordinate, and even in the log of distance."""
@@ -138,5 +138,6 @@ class GradedSurveyor:
             residuals,
             {name: {} for name in residuals},
             {},
-            held_out_errors(self.problem, model) | {name: float(np.mean(r**2)) for name, r in residuals.items()},
+            held_out_errors(held_out_noise(self.problem, model))
+            | {name: float(np.mean(r**2)) for name, r in residuals.items()},
         )

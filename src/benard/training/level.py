@@ -20,9 +20,9 @@ from benard.training.lbfgs import LBFGS
 from benard.training.loss import Loss, combined, penalty
 from benard.training.method import Gradients
 from benard.training.optimisers import CHUNK, stepper
-from benard.training.precondition import Load, data_load, equation_loads, modes_and_scale
+from benard.training.precondition import Load, data_load, equation_loads, modes_and_scale, surface_loads
 from benard.training.smoothness import prior_loads, prior_piece
-from benard.training.spline_loss import Bases, collocations, data_piece, equation_piece
+from benard.training.spline_loss import Bases, collocations, data_piece, equation_piece, surface_piece
 from benard.training.survey import Survey
 
 PROFILE_REACH = 2.5
@@ -55,12 +55,14 @@ class Level:
 
     def __init__(self, problem: Problem, bases: Bases) -> None:
         self.problem, self.bases = problem, bases
-        # The momentum equations make pressure as smooth as the velocity is.
-        self.smooth = {name: mine for name, mine in bases.items() if not (problem.flow and name == "p")}
+        # The momentum equations make pressure as smooth as the velocity is, but not inside a solid.
+        held = ("p",) if problem.flow and not problem.solids else ()
+        self.smooth = {name: bases[name] for name in problem.frame.varying if name not in held}
         self.grids = collocations(problem, bases)
         blocks = [(split.seen, bases[split.seen.field], problem.count(split.seen.field)) for split in problem.data]
         self.data_loads = [data_load(*block) for block in blocks]
         self.pieces = [equation_piece(problem, bases, grid) for grid in self.grids]
+        self.pieces += [surface_piece(problem, bases, term) for term in problem.terms if term.surface]
         self.pieces += [data_piece(*block) for block in blocks] + [prior_piece(*field) for field in self.smooth.items()]
         self.spaces = bases | {potential.name: self._space(potential) for potential in problem.potentials}
         self.links = [link for potential in problem.potentials for link in _links(potential, problem.frame)]
@@ -97,6 +99,8 @@ class Level:
         fixed += [
             load for name, b in self.smooth.items() for load in prior_loads(name, b, weights[f"smoothness_{name}"])
         ]
+        for term in (term for term in self.problem.terms if term.surface):
+            fixed += surface_loads(self.problem, term, self.bases, survey, weights[term.name])
 
         @cache
         def without(term: str | None) -> list[Load]:
@@ -125,6 +129,9 @@ class LevelDescent:
 
         for potential in level.problem.potentials:
             self.scales[potential.name] *= PROFILE_REACH if potential.flat else 1
+        # While the fields are still far off, they would only lead an unknown number astray.
+        for name in level.problem.frame.unknowns:
+            self.scales[name] *= PROFILE_REACH if survey.fields else 1e-3
 
         def into(field: str, bases: tuple[Basis, ...], orders: tuple[int, ...]) -> list[np.ndarray]:
             mine = zip(self.modes[field], level.bases[field], bases, orders)

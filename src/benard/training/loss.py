@@ -18,6 +18,12 @@ def weighted(residuals: Mapping[str, Array], measure: Array, weights: Mapping[st
     return sum(weights[name] * term for name, term in terms.items()), terms
 
 
+def tempered(misfit: Array, cut: Array) -> Array:
+    """A misfit that is itself below about half of the cut, and levels off there, so that a wild value pulls nothing."""
+    square = jnp.square(jnp.clip(misfit / cut, -1e3, 1e3))
+    return jnp.clip(misfit, -1e3 * cut, 1e3 * cut) * jnp.sqrt(jax.lax.rsqrt(1 + square * square))
+
+
 def penalty(parameters: Sequence[Array], weights: Mapping[str, Array]) -> Loss:
     """The sums of absolute values and of squares, under the weights l1 and l2. The first is rounded off at zero."""
     total = sum(jnp.sum(weights["l1"] * jnp.sqrt(p * p + 1e-8) + weights["l2"] * p * p) for p in parameters)

@@ -87,11 +87,13 @@ def _dynamic(problem: Problem, name: str, values: np.ndarray) -> np.ndarray:
 
 def spread(problem: Problem, name: str, values: np.ndarray) -> float:
     """A surveyed field's standard deviation; for pressure, without the hydrostatic slope."""
+    if name in problem.frame.unknowns:
+        return 1.0
     values = _dynamic(problem, name, values)
     if problem.flow and name == "p":
-        values = np.moveaxis(values, problem.frame.names.index(problem.flow.up), -1)
-        height = np.linspace(-1, 1, values.shape[-1])
-        values = values - np.mean(values * height) / np.mean(height**2) * height
+        for axis in problem.flow.lift:
+            height = np.ix_(*(np.linspace(-1, 1, size) for size in values.shape))[problem.frame.names.index(axis)]
+            values = values - np.mean(values * height) / np.mean(height**2) * height
     return max(float(values.std()), FLATTEST)
 
 

@@ -18,8 +18,9 @@ from benard.training.balance import balanced, statistics
 from benard.training.batches import Batches
 from benard.training.budget import Budget
 from benard.training.lbfgs import LBFGS
-from benard.training.loss import Loss, combined, penalty, weighted
+from benard.training.loss import Loss, combined, penalty, tempered, weighted
 from benard.training.method import Check, Gradients, Round, stalled
+from benard.training.noise import matched
 from benard.training.optimisers import CHUNK, FirstOrder, Optimiser, stepper
 from benard.training.soap import scale_by_soap
 from benard.training.survey import Survey
@@ -84,8 +85,8 @@ class MLPMethod:
             sizes = {term.name: term.size for term in problem.terms}
             sizes |= {f"data_{name}": problem.frame.scales[name].size for name in problem.observed}
             self.usual = {name: problem.factors[name] * size**2 for name, size in sizes.items()}
-        self.weights = self.usual = self.usual | {"l1": settings.l1, "l2": settings.l2}
-        self.notes: dict[str, Any] = {"stage": -1, "began": 0, "anneal": None}
+        self.usual = matched(problem, self.usual | {"l1": settings.l1, "l2": settings.l2}, {})
+        self.notes: dict[str, Any] = {"stage": -1, "began": 0, "anneal": None, "weights": self.usual}
         self.state: Any = None
         self.penalised = bool(settings.l1 or settings.l2)
         names = (*self.names, *["penalty"] * self.penalised)
@@ -112,9 +113,9 @@ class MLPMethod:
         values = tuple((name, ()) for name in batch["data"])
         unit = jax.numpy.concatenate([rows[0] for rows in batch["data"].values()])
         outputs = forward(layers, frame, self.activation, values, unit)
-        for i, (name, (_, seen, shares)) in enumerate(batch["data"].items()):
-            residual = outputs[name, ()][i * len(seen) : (i + 1) * len(seen)] - seen
-            losses.append(weighted({f"data_{name}": residual}, shares, weights))
+        for i, (name, (_, seen, precision, shares)) in enumerate(batch["data"].items()):
+            misfit = precision * (outputs[name, ()][i * len(seen) : (i + 1) * len(seen)] - seen)
+            losses.append(weighted({f"data_{name}": tempered(misfit, weights[f"cut_{name}"])}, shares, weights))
         return combined(losses)
 
     def gradients(self) -> Gradients:
@@ -139,7 +140,8 @@ class MLPMethod:
             self.state = optimiser_named(names[stage]).init(jax.device_put([np.array(w) for w in model.layers]))
         if names[stage] != "lbfgs":  # That needs one fixed loss.
             self.batches.focus(model, survey)
-            self.weights = balanced(self.usual, history if self.settings.balance else [])
+            weights = balanced(self.usual, history if self.settings.balance else [])
+            self.notes["weights"] = matched(self.problem, weights, survey.noise) if self.settings.scaled else weights
         planned = partial(Round, names[stage], self, gradients=self.gradients)
         if budget.steps is not None:
             until = math.ceil(budget.steps * (stage + 1) / len(names)) - budget.step
@@ -168,7 +170,10 @@ class MLPMethod:
         else:
             warm = np.minimum((step + ahead + 1 - self.notes["began"]) / WARM_UP, 1)
             rates = (self.settings.rate or RATES[name]) * warm * np.clip(left.round(9), 0, 1)
-        arrays = jax.tree.map(lambda *arrays: np.stack(arrays), *batches), jax.tree.map(np.float32, self.weights)
+        arrays = (
+            jax.tree.map(lambda *arrays: np.stack(arrays), *batches),
+            jax.tree.map(np.float32, self.notes["weights"]),
+        )
         self.state, terms = self.steppers[name](self.state, arrays, rates.astype(np.float32), count)
         return {name: float(value) for name, value in terms.items()}
 
@@ -179,7 +184,7 @@ class MLPMethod:
         return self.notes, {str(i): np.array(leaf) for i, leaf in enumerate(jax.tree.leaves(self.state))}
 
     def recall(self, notes: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> None:
-        self.notes = dict(notes)
+        self.notes |= notes
         if arrays:
             optimiser = optimiser_named(self.optimisers[notes["stage"]])
             structure = jax.tree.structure(jax.eval_shape(optimiser.init, self.start().layers))

@@ -12,10 +12,12 @@ import numpy as np
 import scipy.linalg
 
 from benard.models.basis import Basis
+from benard.models.points import Points
 from benard.models.tensor import transform
 from benard.problem.observations import Block
 from benard.problem.problem import Problem
-from benard.training.spline_loss import Collocation
+from benard.problem.terms import Term
+from benard.training.spline_loss import Bases, Collocation
 from benard.training.survey import Survey
 
 FLOOR = 1e-6
@@ -52,15 +54,29 @@ def equation_loads(problem: Problem, grid: Collocation, survey: Survey, weights:
 
 
 def data_load(block: Block, bases: Sequence[Basis], count: int) -> Load:
-    """The load of a block, out of `count` observations. Scattered ones count at the nearest node of a grid."""
-    if block.points.gridded:
-        nodes, counts = block.points.columns, ~np.isnan(block.values)
-    else:
-        nodes = tuple(np.sort(basis.nodes()[0]) for basis in bases)
+    """The load of a block, out of `count` observations."""
+    shares = ~np.isnan(block.values) * block.marks.get("precision", np.float32(1)) ** 2 / count
+    return _point_load(block.field, (0,) * len(bases), bases, block.points, shares)
+
+
+def surface_loads(problem: Problem, term: Term, bases: Bases, survey: Survey, weight: float) -> Iterator[Load]:
+    points = survey.grids[term.surface]
+    for request, slope in survey.slopes[term.name].items():
+        for orders, factor in problem.frame.orders(request):
+            shares = weight * (factor * np.nan_to_num(slope, posinf=0, neginf=0)) ** 2 / points.size
+            yield _point_load(request[0], orders, bases[request[0]], points, shares)
+
+
+def _point_load(
+    field: str, orders: tuple[int, ...], bases: Sequence[Basis], points: Points, shares: np.ndarray
+) -> Load:
+    """Scattered points count at the nearest node of a grid."""
+    nodes = points.columns
+    if not points.gridded:
+        nodes = tuple(np.sort(basis.nodes()[0]) if basis.degree else np.zeros(1) for basis in bases)
         edges = [np.r_[-np.inf, (line[1:] + line[:-1]) / 2, np.inf] for line in nodes]
-        counts = np.histogramdd(block.points.columns, edges)[0]
-    density = counts.astype(np.float32) / count
-    return Load(block.field, (0,) * len(bases), density, nodes, [np.eye(len(line)) for line in nodes])
+        shares = np.histogramdd(points.columns, edges, weights=shares)[0]
+    return Load(field, orders, shares.astype(np.float32), nodes, [np.eye(len(line)) for line in nodes])
 
 
 def modes_and_scale(bases: Sequence[Basis], loads: Sequence[Load]) -> tuple[list[np.ndarray], np.ndarray]:

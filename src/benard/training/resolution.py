@@ -10,12 +10,12 @@ from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import gaussian_filter1d
 
 from benard.equations.record import VELOCITY
-from benard.models.basis import DEGREE, Basis
+from benard.models.basis import CONSTANT, DEGREE, Basis
 from benard.models.spline import Spline
 from benard.problem.problem import Problem
 from benard.problem.terms import requests_in
 from benard.training.smoothness import ORDER, roughness
-from benard.training.spline_loss import Bases, collocations
+from benard.training.spline_loss import Bases, collocations, surface_points
 
 MOST_CELLS = 400
 """Per axis: beyond it, dense products along the axis outweigh everything else."""
@@ -47,7 +47,7 @@ Needs = Mapping[tuple[str, ...], list[Need]]
 def _groups(problem: Problem) -> list[tuple[str, ...]]:
     """Velocity and pressure share their knots, so that a stream function's curl lies exactly in their bases."""
     shared = tuple(name for name in problem.frame.fields if problem.flow and name in (*VELOCITY.values(), "p"))
-    return [group for group in [shared, *((name,) for name in problem.frame.fields if name not in shared)] if group]
+    return [group for group in [shared, *((name,) for name in problem.frame.varying if name not in shared)] if group]
 
 
 def first_needs(problem: Problem) -> Needs:
@@ -97,7 +97,7 @@ def bases_for(problem: Problem, needs: Needs, factor: float) -> Bases:
         for name in group:
             own = [bool(problem.flow) and VELOCITY.get(axis) == name for axis in problem.frame.names]
             bases[name] = tuple(replace(basis, degree=DEGREE + extra) for basis, extra in zip(shared, own))
-    return {name: bases[name] for name in problem.frame.fields}
+    return {name: bases.get(name, (CONSTANT,) * len(problem.frame.axes)) for name in problem.frame.fields}
 
 
 def _variables(problem: Problem, bases: Bases) -> int:
@@ -114,6 +114,7 @@ def data_cost(problem: Problem) -> float:
 def step_cost(problem: Problem, bases: Bases) -> float:
     """The seconds that a step takes on two ordinary cores. A fit corrects it by its own measured speed."""
     streams = sum(math.prod(map(len, g.nodes)) * len(requests_in(g.terms)) for g in collocations(problem, bases))
+    streams += sum(40 * surface_points(problem, t, bases).size * len(t.requests) for t in problem.terms if t.surface)
     return 1e-9 * (3.5 * streams + 45 * _variables(problem, bases)) + data_cost(problem)
 
 

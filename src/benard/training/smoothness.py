@@ -54,11 +54,11 @@ def fitted_strengths(
     and grows with noise.
     """
     if errors is None:
-        return {f"smoothness_{name}": np.full(len(new), 1e-3) for name, new in bases.items()}
-    physics = sum(problem.weights[term.name] * errors[term.name] for term in problem.terms if not term.face)
+        return {f"smoothness_{name}": np.full(len(bases[name]), 1e-3) for name in problem.frame.varying}
+    physics = sum(problem.weights[term.name] * errors[term.name] for term in problem.terms if not term.place)
     strengths = {}
-    for name, new in bases.items():
-        old = model.bases[name]
+    for name in problem.frame.varying:
+        old, new = model.bases[name], bases[name]
         rough = np.array([cells.sum() for cells in roughness(old, model.cores[name])])
         # Smaller cells lower the roughness by the sixth power; the detail that they let in gives half of that back.
         rough *= [(before.cells / after.cells) ** ORDER for before, after in zip(old, new)]

@@ -10,14 +10,15 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from benard.equations.record import Array
+from benard.equations.record import Array, Request
 from benard.models.basis import Basis
+from benard.models.points import Points
 from benard.models.tensor import along, derivatives, transform
 from benard.models.windows import Windows, contract
 from benard.problem.observations import Block
 from benard.problem.problem import Problem
 from benard.problem.terms import Term, requests_in
-from benard.training.loss import Loss, in_slabs, weighted
+from benard.training.loss import Loss, in_slabs, tempered, weighted
 
 Bases = dict[str, tuple[Basis, ...]]
 Modes = dict[str, list[np.ndarray]]
@@ -49,7 +50,7 @@ class Piece:
 def collocations(problem: Problem, bases: Bases) -> list[Collocation]:
     """Each term gets a grid a little finer than the finest field that it differentiates."""
     groups: dict[Any, list[Term]] = {}
-    for term in problem.terms:
+    for term in (term for term in problem.terms if not term.surface):
         names = [name for name, derivative in term.requests if derivative] or [name for name, _ in term.requests]
         finest = tuple(max(along_axis, key=lambda b: b.cells) for along_axis in zip(*(bases[name] for name in names)))
         groups.setdefault((tuple(tuple(basis.breaks) for basis in finest), term.face), []).append(term)
@@ -114,19 +115,63 @@ def equation_piece(problem: Problem, bases: Bases, grid: Collocation) -> Piece:
     return Piece(arrays, on_face if grid.terms[0].face else inside)
 
 
+def surface_points(problem: Problem, term: Term, bases: Bases) -> Points:
+    """A few points for each spline that a surface through the whole box would cut."""
+    assert term.surface
+    mine, timed = (
+        max((bases[name] for name, _ in term.requests), key=lambda b: b[-1].size),
+        problem.frame.names[0] == "t",
+    )
+    sizes = sorted(basis.size for basis in mine[timed:])
+    times = mine[0].resized(mine[0].size + 2).nodes()[0] if timed else None
+    return term.surface.points(3 * math.prod(sizes[1:]) * (1 if times is None else len(times)), times)
+
+
+def surface_piece(problem: Problem, bases: Bases, term: Term) -> Piece:
+    frame, points = problem.frame, surface_points(problem, term, bases)
+    plans = {name: Windows.build(bases[name], points.columns) for name, _ in term.requests}
+    partials = sorted({(r[0], orders) for r in term.requests for orders, _ in frame.orders(r)})
+
+    def arrays(modes: Modes) -> Any:
+        found = []
+        for name, orders in partials:
+            plan = plans[name]
+            matrices = [plan.first(axis, order) @ m for axis, (order, m) in enumerate(zip(orders, modes[name]))]
+            places = np.argsort(plan.rows.ravel(), kind="stable")[-points.size :]
+            found.append((matrices, plan.starts, [plan.local(*pair) for pair in enumerate(orders)], places))
+        return found, points.columns
+
+    def loss(cores: Mapping[str, Array], arrays: Any, weights: Mapping[str, Array]) -> Loss:
+        values = {
+            key: contract(_windows(transform(cores[key[0]], matrices), starts, plans[key[0]]), local).ravel()[places]
+            for key, (matrices, starts, local, places) in zip(partials, arrays[0])
+        }
+        outputs: dict[Request, Array] = {r: sum(f * values[r[0], o] for o, f in frame.orders(r)) for r in term.requests}
+        return weighted({term.name: term(frame, outputs, arrays[1])}, 1 / points.size, weights)
+
+    return Piece(arrays, loss)
+
+
+def _windows(core: Array, starts: Array, plan: Windows) -> Array:
+    cut = jax.vmap(lambda start: jax.lax.dynamic_slice(core, start, plan.widths))
+    return cut(starts.reshape(-1, core.ndim)).reshape(*starts.shape[:-1], *plan.widths)
+
+
 def data_piece(block: Block, bases: Sequence[Basis], count: int) -> Piece:
     """The misfit to one block, out of `count` observations of its field."""
     name = block.field
 
-    def misfit(predicted: Array, values: Array, weights: Mapping[str, Array]) -> Loss:
-        residual = jnp.where(jnp.isnan(values), 0.0, predicted - values)
-        return weighted({f"data_{name}": residual}, 1 / count, weights)
+    known = [block.values, *([block.marks["precision"]] if "precision" in block.marks else [])]
+
+    def misfit(predicted: Array, known: Sequence[Array], weights: Mapping[str, Array]) -> Loss:
+        residual = math.prod(known[1:], start=jnp.where(jnp.isnan(known[0]), 0.0, predicted - known[0]))
+        return weighted({f"data_{name}": tempered(residual, weights[f"cut_{name}"])}, 1 / count, weights)
 
     if block.points.gridded:
         return Piece(
             lambda modes: (
                 [b.matrix(x) @ m for b, x, m in zip(bases, block.points.columns, modes[name])],
-                block.values,
+                known,
             ),
             lambda cores, arrays, weights: misfit(transform(cores[name], arrays[0]), arrays[1], weights),
         )
@@ -141,12 +186,12 @@ def data_piece(block: Block, bases: Sequence[Basis], count: int) -> Piece:
     @cache
     def fixed() -> Any:
         values = np.where(plan.rows < 0, np.float32("nan"), block.values[plan.rows])
-        return cut(plan.starts, 0), ([cut(plan.local(axis), 0) for axis in range(len(bases))], cut(values, np.nan))
+        seen = [cut(values, np.nan), *(cut(precision[plan.rows], 0) for precision in known[1:])]
+        return cut(plan.starts, 0), ([cut(plan.local(axis), 0) for axis in range(len(bases))], seen)
 
     def scattered(cores: Mapping[str, Array], arrays: Any, weights: Mapping[str, Array]) -> Loss:
         matrices, (starts, constants) = arrays
-        core = transform(cores[name], matrices)
-        windows = jax.vmap(jax.vmap(lambda start: jax.lax.dynamic_slice(core, start, plan.widths)))(starts)
-        return in_slabs(lambda slab, known: misfit(contract(slab, known[0]), known[1], weights), windows, constants)
+        windows = _windows(transform(cores[name], matrices), starts, plan)
+        return in_slabs(lambda slab, mine: misfit(contract(slab, mine[0]), mine[1], weights), windows, constants)
 
     return Piece(lambda modes: ([plan.first(axis) @ m for axis, m in enumerate(modes[name])], fixed()), scattered)

@@ -19,6 +19,7 @@ from benard.training.balance import balanced
 from benard.training.budget import Budget
 from benard.training.level import Level, LevelDescent
 from benard.training.method import SECOND_START, Check, Round, change, main_line, rms
+from benard.training.noise import matched
 from benard.training.schedule import LEVEL_STEPS, Schedule, first_cost
 from benard.training.smoothness import fitted_strengths
 from benard.training.spline_loss import Bases
@@ -50,7 +51,10 @@ class SplineMethod:
         if earlier:
             return spline_from(earlier, self.problem.frame, self.first)
         cores = {name: np.zeros([basis.size for basis in bases], np.float32) for name, bases in self.first.items()}
-        return Spline(self.problem.frame, self.first, cores)
+        blank = Spline(self.problem.frame, self.first, cores)
+        return (
+            _disturbed(blank, np.random.default_rng([self.seed, 9])) if self.problem.case.training.ensemble else blank
+        )
 
     def memory(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         return asdict(self.schedule), self.second().arrays() if self.second else {}
@@ -88,6 +92,7 @@ class SplineMethod:
         strengths = fitted_strengths(self.problem, model, bases, main[-1].checked if len(main) > 1 else None)
         settings = self.problem.case.training
         weights = balanced(self.problem.weights, main if settings.balance else [])
+        weights = matched(self.problem, weights, survey.noise)
         return LevelDescent(self.level, start, survey, weights | strengths | {"l1": settings.l1, "l2": settings.l2})
 
     def _round(self, model: Spline, bases: Bases, survey: Survey, main: list[Check]) -> Round:

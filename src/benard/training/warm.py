@@ -43,7 +43,7 @@ def spline_from(earlier: Model, frame: Frame, bases: Mapping[str, tuple[Basis, .
     maps, cores = _maps(earlier.frame, frame), {}
     for name, mine in bases.items():
         cores[name] = np.zeros([basis.size for basis in mine], np.float32)
-        if name in earlier.frame.fields:
+        if name in earlier.frame.varying and name in frame.varying:
             nodes = [basis.resized(round(1.5 * basis.size)).nodes()[0] for basis in mine]
             old = Points(tuple(np.clip(a * x + b, -1, 1) for x, (a, b) in zip(nodes, maps)), True)
             factor, shift = _rescaled(earlier.frame, frame, name)

@@ -1,0 +1,62 @@
+"""A run on an even grid of its own: as NetCDF, CSV or a ParaView series, or as the animation of a slice."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from benard.analysis.quantities import quantities
+from benard.api.predicting import lines_of, predict
+from benard.api.run import Run, opened
+from benard.equations.record import SPACE
+from benard.errors import InputError, suggestion
+from benard.formats import files
+from benard.reports.animation import animate
+
+ANIMATION = ".gif"
+MOST_FRAMES = 2000
+
+
+def export(
+    run: Run | str | Path,
+    out: str | Path,
+    *,
+    fields: Sequence[str] | None = None,
+    points: int | None = None,
+    times: int = 50,
+    at: Mapping[str, float] | None = None,
+) -> xr.Dataset:
+    """Write the fields, with the vorticity, Q, the dissipation and the heat flux, in the format of `out`'s suffix.
+
+    The longest side has `points` points. `at` fixes axes, such as {"y": 20.0}. A .gif animates one slice, which by
+    default stands upright in the middle of the box.
+    """
+    run, at = opened(run), dict(at or {})
+    fitted, animated = run.fitted, files.suffix_of(Path(out), (*files.WRITERS, ANIMATION)) == ANIMATION
+    frame = fitted.frame
+    for name in (name for name in at if name not in frame.names):
+        raise InputError(f"The model has no axis '{name}'. {suggestion(name, frame.names)}")
+    space = [name for name in frame.names if name in SPACE and name not in at]
+    if animated:
+        space = sorted(space, key=lambda name: name == (fitted.up or space[-1]))
+        space = [space[0], space[-1]] if len(space) > 2 else space
+        if len(space) != 2 or "t" not in frame.names or "t" in at or times > MOST_FRAMES:
+            raise InputError(f"An animation needs an unsteady run, two free axes, and at most {MOST_FRAMES:,} times.")
+    points = (64 if len(space) > 2 else 192) if points is None else points
+    if not 2 <= min(points, times) <= max(points, times) <= 100_000:
+        raise InputError("Give --points and --times from 2 to 100,000.")
+    longest = max((frame.axis(name).half for name in space), default=1.0)
+    counts = {"t": times} if "t" in frame.names and "t" not in at else {}
+    counts |= {name: max(round(points * frame.axis(name).half / longest), 2) for name in space[::-1]}
+    query = lines_of(fitted, {name: np.linspace(-1, 1, count) for name, count in counts.items()})
+    query = query.assign_coords({name: query[name].copy(data=value) for name, value in at.items()})
+    derived = [name for name in quantities(fitted) if name.startswith(("vorticity", "heat_flux", "Q", "dissipation"))]
+    shown = [name for name in frame.varying if name in ("T", "p")] + [
+        name for name in derived if "vort" in name and name[-1] not in space
+    ]
+    names = fields or (shown or frame.varying if animated else [*frame.varying, *derived])
+    found = predict(run, query, fields=names).transpose(*counts)
+    assert isinstance(found, xr.Dataset)
+    animate(found[list(names)].transpose("t", *space), Path(out)) if animated else files.write(found, Path(out))
+    return found

@@ -1,0 +1,104 @@
+"""Many files as few sources: the numbered files of a series become one, in the order of their numbers."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import xarray as xr
+
+from benard.errors import InputError
+from benard.formats import files, table
+from benard.problem.case import DataTable
+from benard.units import stated
+
+WHOLE, DECIMAL = r"\d+", r"\d+(?:\.\d+)?"
+
+
+def read_all(sources: Sequence[files.Source], options: DataTable) -> list[xr.Dataset]:
+    """Files in one folder whose names differ by a number alone are a series. One with no times gets `frame` numbers."""
+    found = [files.read(source, options) for source in sources if not isinstance(source, str | Path)]
+    series: dict[tuple[Path, str], list[Path]] = defaultdict(list)
+    for path in dict.fromkeys(p for source in sources if isinstance(source, str | Path) for p in _listed(Path(source))):
+        series[path.parent, re.sub(DECIMAL, "#", path.name)].append(path)
+    numbered = [_numbered(paths) for paths in series.values()]
+    first = min((min(frames) for frames in numbered if len(frames) > 1), default=0)
+    for frames in numbered:
+        parts = [files.read(path, options) for path in frames.values()]
+        if len(parts) > 1:
+            parts = [
+                part if {"t", "frame"} & set(part.variables) else _framed(part, n - first, options)
+                for n, part in zip(frames, parts)
+            ]
+        found += joined(parts)
+    columns = {name for data in found for name in data.variables}
+    for ours, theirs in options.names.items():
+        if ours not in columns and ours != "velocity":
+            raise InputError(
+                f"No file has a column '{theirs}' to take as {ours}. They have: {', '.join(sorted(map(str, columns)))}."
+            )
+    return found
+
+
+def _listed(path: Path) -> list[Path]:
+    """A file, or of a folder its ParaView or OpenFOAM index, or else its numbered data files."""
+    if not path.is_dir():
+        return [path]
+    known = sorted(p for p in path.iterdir() if p.suffix.lower() in files.READERS and not p.name.startswith("."))
+    found = [p for p in known if p.suffix.lower() in (".pvd", ".foam")] or [
+        p for p in known if re.search(WHOLE, p.stem)
+    ]
+    if not found:
+        raise InputError(f"The folder {path} holds no numbered data files. Name the files themselves.")
+    return found
+
+
+def _numbered(paths: list[Path]) -> dict[float, Path]:
+    """The files by their number, in steps of the smallest gap, so that a missing file leaves a gap in time."""
+    readings = []
+    for pattern in (WHOLE, DECIMAL):
+        tokens = [re.findall(pattern, path.stem) for path in paths]
+        varying = [column for column in zip(*tokens) if len(set(map(float, column))) > 1]
+        if len(set(map(len, tokens))) == 1 and len(varying) == 1 and len(set(map(float, varying[0]))) == len(paths):
+            readings.append(np.array(varying[0], float))
+    if not readings:
+        return dict(enumerate(sorted(paths, key=lambda path: [int(n) for n in re.findall(WHOLE, path.stem)])))
+    # In ParaView's a0.9 and a0.10 the last number counts. In t0.25 and t0.5 it is a fraction.
+    numbers = readings[0] if np.ptp(readings[0]) == len(paths) - 1 else readings[-1]
+    return dict(sorted(zip((numbers / np.diff(np.sort(numbers)).min()).round(6).tolist(), paths)))
+
+
+def _framed(data: xr.Dataset, frame: float, options: DataTable) -> xr.Dataset:
+    if list(data.dims) == ["point"]:
+        return files.timed(data.assign(frame=("point", np.full(data.sizes["point"], frame))), options)
+    return files.timed(data.expand_dims(frame=[frame]), options)
+
+
+def joined(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    """Tables as one table, and snapshots of one grid as one dataset. Others, or those in other units, stay apart."""
+    forms = {tuple((name, part[name].dims, stated(part[name])) for name in part.variables) for part in parts}
+    if len(parts) < 2 or len(forms) > 1:
+        return list(parts)
+    if list(parts[0].dims) == ["point"]:
+        return [xr.concat(parts, "point")]
+    dim = next((name for name in ("t", "frame") if name in parts[0].coords), None)
+    try:
+        whole = dim and xr.concat(
+            parts, dim, "minimal" if dim in parts[0].dims else "all", "minimal", "equals", join="exact"
+        )
+    except ValueError:
+        return list(parts)
+    return [whole.sortby(dim)] if dim and isinstance(whole, xr.Dataset) else list(parts)
+
+
+def stacked(sources: Sequence[xr.Dataset]) -> xr.Dataset:
+    """Several sources in the same units as one table, with NaN for what a row's source lacks."""
+    tables = [table.from_frame(table.to_frame(data)) for data in sources]
+    whole = xr.concat(tables, "point")
+    for name in whole.variables:
+        units = {stated(data[name]) for data in sources if name in data.variables}
+        if len(units) > 1:
+            raise InputError(f"The files disagree about the unit of {name}: {sorted(units)}. Give it with --units.")
+        whole[name].attrs = {"units": unit} if (unit := units.pop()) else {}
+    return whole.assign_attrs(sources[0].attrs)

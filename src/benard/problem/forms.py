@@ -1,0 +1,91 @@
+"""The forms that a value in a case takes, and the strict table that holds them."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import Discriminator, Field, Tag
+
+from benard.errors import suggestion
+
+Number = Annotated[float, Field(allow_inf_nan=False, strict=True)]
+Positive = Annotated[Number, Field(gt=0)]
+Count = Annotated[int, Field(ge=1, le=1_000_000, strict=True)]
+Interval = tuple[Number, Number]
+
+
+class Table(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(frozen=True)
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        for key in given if isinstance(given, Mapping) else ():
+            if key not in cls.model_fields:
+                raise ValueError(f"unknown key '{key}'. {suggestion(key, cls.model_fields)}")
+        return given
+
+    @pydantic.field_validator(
+        *("name", "scaling", "up", "model", "activation", "scale", "local", "grading", "preset", "schedule"),
+        *("initialiser", "residual_points", "incompressibility", "shape", "at"),
+        mode="before",
+        check_fields=False,
+    )
+    @classmethod
+    def _any_letter_case(cls, given: Any) -> Any:
+        return given.lower() if isinstance(given, str) else given
+
+
+class Range(Table):
+    """The values of a parameter, which becomes an input of the model. By default, two decades make the scale `log`."""
+
+    range: Interval
+    scale: Literal["linear", "log"] | None = None
+
+    @property
+    def log(self) -> bool:
+        return self.scale == "log" if self.scale else 0 < 100 * self.range[0] <= self.range[1]
+
+    @pydantic.model_validator(mode="after")
+    def _ordered(self) -> "Range":
+        low, high = self.range
+        if low >= high:
+            raise ValueError(f"the range [{low:g}, {high:g}] is empty. Put the smaller end first, or give one number.")
+        if self.log and low <= 0:
+            raise ValueError(f"a range on a log scale must be positive, but it starts at {low:g}. Raise that end.")
+        return self
+
+
+class Unknown(Table):
+    """A value that is fitted along with the fields."""
+
+    guess: "Measure"
+
+
+def form(given: Any) -> str:
+    """Which member of a union a value is meant as, so that only that member's error is shown."""
+    if isinstance(given, Unknown) or (isinstance(given, Mapping) and "guess" in given):
+        return "<unknown>"
+    tags = {"<range>": Mapping | Range, "<list>": list | tuple, "<text>": str}
+    return next((tag for tag, kind in tags.items() if isinstance(given, kind)), "<number>")  # type: ignore[arg-type]
+
+
+Constant = Annotated[Number, Tag("<number>")]
+Ranged = Annotated[Range, Tag("<range>")]
+Formula = Annotated[str, Tag("<text>")]
+Guessed = Annotated[Unknown, Tag("<unknown>")]
+
+
+def either(choice: str) -> Discriminator:
+    return Discriminator(form, custom_error_type="form", custom_error_message=f"Give {choice}")
+
+
+Measure = Annotated[Constant | Formula, either('a number, or a quantity such as "40 mm"')]
+Property = Annotated[Constant | Formula | Guessed, either("a quantity, or { guess = ... }")]
+Sought = Annotated[Annotated[Positive, Tag("<number>")] | Guessed, either("a number or { guess = ... }")]
+Parameter = Annotated[Constant | Ranged | Guessed, either("a number, { range = [low, high] } or { guess = ... }")]
+Coefficient = Annotated[Constant | Ranged | Formula, either("a number, an expression or a range")]
+Vector = Annotated[
+    Constant | Ranged | Formula | Annotated[list[Coefficient], Tag("<list>")], either("a list of components")
+]
+Unknown.model_rebuild()

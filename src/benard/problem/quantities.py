@@ -1,0 +1,158 @@
+"""From a case and data in the user's units to the plain numbers that the equations see."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from benard import units
+from benard.errors import InputError
+from benard.problem import fluids
+from benard.problem.case import NEEDED_KEYS, Case, load_case
+from benard.units import CORE, KINDS, KINEMATIC, SI, Units, kind_of, stated
+
+PROPERTIES = {
+    "viscosity": "m^2/s",
+    "diffusivity": "m^2/s",
+    "expansion": "1/K",
+    "density": "kg/m^3",
+    "conductivity": "W/m/K",
+    "gravity": "m/s^2",
+}
+GRAVITY = 9.81
+CLOCK = 1e6
+"""Times beyond this many seconds are a clock's, and count from the first one."""
+
+
+def in_core_units(case: Case, sources: Sequence[xr.Dataset]) -> tuple[Case, list[xr.Dataset], Units]:
+    shown = {
+        str(kind_of(name)): unit
+        for data in sources[::-1]
+        for name in KINDS
+        if name in data.variables and (unit := stated(data[name]))
+    }
+    if not case.fluid:
+        _check_consistent(case, shown)
+        plain = Units(shown if sources else {})
+        return case, [plain.inward(data) for data in sources], plain
+    if case.equation.name not in ("boussinesq", "navier-stokes"):
+        raise InputError(f"The equation '{case.equation.name}' takes no [fluid] table. Remove it.")
+    for key in (key for key in NEEDED_KEYS[case.equation.name] if getattr(case.equation, key) is not None):
+        raise InputError(
+            f"With [fluid], {key} follows from the fluid's properties. Remove it from [equation] and the flags."
+        )
+    for data in sources:
+        for name in (name for name in KINDS if name in data.variables and not stated(data[name])):
+            example = f"{KINDS[name]}={'degC' if name == 'T' else SI[KINDS[name]]}"
+            raise InputError(f"{name} states no unit, and [fluid] needs one. Give it with --units, such as {example}.")
+
+    times = [data["t"] for data in sources if "t" in data.variables and data["t"].dtype.kind in "fiu"]
+    first = min((units.converted(float(t.min()), stated(t), "s", "t") for t in times), default=0.0)
+    reader = _Reader(float(first) if abs(first) > CLOCK else 0.0)
+    tables = reader.tables(case.tables())
+    warmth = [
+        units.converted(float(data["T"].median()), stated(data["T"]), "degC", "T")
+        for data in sources
+        if "T" in data and data["T"].count()
+    ]
+    fluid = tables["fluid"] = reader.fluid(tables["fluid"], case.equation.name, warmth)
+    shown = SI | {"pressure": "Pa" if "density" in fluid else KINEMATIC} | _moving(shown) | reader.used | shown
+    found = Units(shown, True, reader.origin, fluid.get("density"))
+    return load_case(tables), [found.inward(data) for data in sources], found
+
+
+def _moving(shown: Mapping[str, str]) -> dict[str, str]:
+    """For tracks that hold positions alone: their lengths in a second."""
+    return {"velocity": f"{shown['length']}/s"} if "length" in shown else {}
+
+
+def _check_consistent(case: Case, shown: Mapping[str, str]) -> None:
+    """With no [fluid] table, the data must be in the equation's own units."""
+    fix = 'Add a [fluid] table to the case, such as name = "water" and reference_temperature = "20 degC"'
+    if case.equation.name == "boussinesq" and shown:
+        kind, unit = next(iter(shown.items()))
+        raise InputError(f"The data's {kind} has the unit '{unit}', but Ra and Pr are for dimensionless data. {fix}.")
+    if case.equation.name == "navier-stokes" and {"length", "velocity"} <= set(shown):
+        speed = f"{shown['length']}/{shown.get('time', 's').partition(' since ')[0]}"
+        factor = units.linear(shown["velocity"], speed)
+        if (factor and not np.isclose(factor[0], 1)) or units.linear(shown.get("pressure", ""), "Pa"):
+            raise InputError(
+                f"The data's units ({', '.join(shown.values())}) are not those of a bare viscosity. {fix}."
+            )
+
+
+class _Reader:
+    """Turns a case's quantities into numbers. It notes the first unit of each kind, and the walls' temperatures."""
+
+    def __init__(self, origin: float) -> None:
+        self.origin = origin
+        self.used: dict[str, str] = {}
+        self.temperatures: list[float] = []
+
+    def number(self, given: Any, kind: str, label: str) -> Any:
+        if isinstance(given, Mapping):
+            return {key: self.number(value, "time" if key == "t" else kind, label) for key, value in given.items()}
+        if isinstance(given, list):
+            return [self.number(value, kind, label) for value in given]
+        if given == 0 and kind not in ("temperature", "time"):
+            return 0.0
+        value = units.quantity(given, CORE[kind], label)
+        self.used.setdefault(kind, units.split(given, kind, label)[1])
+        return value - self.origin if kind == "time" and abs(value) > CLOCK else value
+
+    def tables(self, tables: dict[str, Any]) -> dict[str, Any]:
+        shapes = [(f"{name} {i}", t) for name in ("solid", "mask") for i, t in enumerate(tables.get(name, ()), 1)]
+        for label, table in [("domain", tables["domain"]), *shapes]:
+            for key in (key for key in (*"txyz", "centre", "radius") if key in table):
+                table[key] = self.number(table[key], KINDS.get(key, "length"), f"{label}.{key}")
+        walls = [(f"boundary.{face}", wall) for face, wall in tables["boundary"].items()]
+        for label, wall in walls + [(f"{label}.wall", table["wall"]) for label, table in shapes if "wall" in table]:
+            wall |= {key: self.condition(key, value, f"{label}.{key}") for key, value in wall.items()}
+        return tables
+
+    def condition(self, key: str, given: Any, label: str) -> Any:
+        """A wall's value. An expression stays as it is, and is read in the core's units."""
+        if isinstance(given, list):
+            return [self.condition(key, part, label) for part in given]
+        if isinstance(given, str) and not units.QUANTITY.fullmatch(given) and re.search(r"[^\d\s.,eE+-]", given):
+            return given
+        kind = "velocity" if key == "velocity" else KINDS.get(key)
+        if kind in ("velocity", "temperature"):
+            found = self.number(given, kind, label)
+            values = found.get("guess", found.get("values")) if isinstance(found, Mapping) else found
+            self.temperatures += [float(np.mean(values))] if kind == "temperature" and values is not None else []
+            return found
+        slope = {"dT_dn": "K/m", "p": KINEMATIC} | dict.fromkeys(("du_dn", "dv_dn", "dw_dn"), "1/s")
+        return units.quantity(given, slope[key], label) if key in slope and given != 0 else given
+
+    def fluid(self, table: dict[str, Any], equation: str, warmth: list[float]) -> dict[str, Any]:
+        """The given properties, over those of the named fluid at the reference temperature."""
+        found: dict[str, Any] = {"gravity": GRAVITY}
+        if "reference_temperature" in table:
+            reference = self.number(table["reference_temperature"], "temperature", "fluid.reference_temperature")
+        elif known := self.temperatures or warmth:
+            reference = (min(known) + max(known)) / 2
+        elif equation == "boussinesq" or "name" in table:
+            raise InputError('No temperature is known. Add reference_temperature under [fluid], such as "20 degC".')
+        else:
+            reference = 0.0
+        found |= fluids.properties(table["name"], reference) if "name" in table else {}
+        for key in sorted(set(table) & set(PROPERTIES)):
+            given = table[key]["guess"] if isinstance(table[key], Mapping) else table[key]
+            value, unit = units.split(given, None, f"fluid.{key}")
+            if key == "viscosity" and "density" in found and units.linear(unit, "Pa s"):
+                value = units.converted(value, unit, "Pa s", "fluid.viscosity") / found["density"]
+            else:
+                value = units.converted(value, unit, PROPERTIES[key], f"fluid.{key}")
+            found[key] = {"guess": float(value)} if isinstance(table[key], Mapping) else float(value)
+        for key in ("viscosity", "diffusivity", "expansion")[: 3 if equation == "boussinesq" else 1]:
+            if key not in found:
+                raise InputError(
+                    f'[fluid] needs {key}, such as "1e-6 {PROPERTIES[key]}". Add it, or name = "water" or "air".'
+                )
+        for key, value in found.items():
+            if not (value["guess"] if isinstance(value, Mapping) else value) > 0:
+                raise InputError(f"The fluid's {key} is not positive at {reference:g} degC. Correct it under [fluid].")
+        return table | found | {"reference_temperature": reference}

@@ -1,0 +1,180 @@
+"""Units as people write them, and the map between a run's own and those that its equations see."""
+
+import re
+import tokenize
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from benard.errors import InputError
+
+KINDS = (
+    {"t": "time", "p": "pressure", "T": "temperature"}
+    | dict.fromkeys("xyz", "length")
+    | dict.fromkeys("uvw", "velocity")
+)
+SI = {"time": "s", "length": "m", "velocity": "m/s", "pressure": "Pa", "temperature": "K"}
+KINEMATIC = "m^2/s^2"
+CORE = SI | {"pressure": KINEMATIC, "temperature": "degC"}
+"""What the equations of a real fluid see. In single precision, kelvins would cost a digit."""
+
+DEVIATION = "_std"
+PLAIN = ("", "1", "-", "none", "dimensionless", "nondimensional", "non-dimensional")
+TEMPERATURES = {"c": "degC", "celsius": "degC", "f": "degF", "fahrenheit": "degF", "k": "K", "kelvin": "K"}
+PRESSURES = {name.lower(): name for name in ("Pa", "kPa", "hPa")}
+QUANTITY = re.compile(r"\s*([-+]?(?:\d+[.,]?\d*|\.\d+)(?:[eE][-+]?\d+)?)\s*((?:1\s*)?/?\s*[^\W\d].*|°.+)")
+UNIT = re.compile(r"(?:1\s*)?(?:[ */()·]*[^\W\d]{1,30}(?:(?:\^|\*\*)?-?\d(?!\d))?){1,6}\)?")
+
+
+def stated(array: xr.DataArray) -> str:
+    """A variable's unit, or nothing if it has none."""
+    unit = str(array.attrs.get("units", "")).strip()
+    return "" if unit.lower() in PLAIN else unit
+
+
+def kind_of(name: object) -> str | None:
+    return KINDS.get(str(name).removesuffix(DEVIATION).removesuffix("_face"))
+
+
+def spelt(unit: str, kind: str | None) -> str:
+    """A unit in its usual form. Letter case gives way where it could only be a mistake, as in MM/S."""
+    unit = unit.strip(" []")
+    if kind == "temperature":
+        return TEMPERATURES.get(re.sub(r"^(deg(rees?)?|â)|[\W_º]", "", unit.lower()), unit)
+    if kind in ("time", "length", "velocity"):
+        return unit if " since " in unit else unit.lower()
+    return PRESSURES.get(unit.lower(), unit)
+
+
+@cache
+def _registry() -> Any:
+    import pint
+
+    return pint.UnitRegistry()
+
+
+@cache
+def linear(source: str, target: str) -> tuple[float, float] | None:
+    """The factor and the offset from one unit to another, if both are units of one kind."""
+    if source == target:
+        return 1.0, 0.0
+    import pint
+
+    texts, starts = [], []
+    for unit in (source, target):
+        text, _, date = (
+            unit.replace("°", "deg").replace("µ", "u").replace("²", "^2").replace("³", "^3").partition(" since ")
+        )
+        if len(text) > 60 or not UNIT.fullmatch(text):
+            return None
+        texts.append(re.sub(r"(?<=[A-Za-z])(-?\d)", r"^\1", text))
+        starts.append(date)
+    try:
+        zero, one = (_registry().Quantity(x, texts[0]) for x in (0.0, 1.0))
+        ends = _registry().Quantity(0.0, texts[1])
+        factor, offset = (one - zero).to((ends - ends).units).magnitude, zero.to(ends.units).magnitude
+        for sign, date in zip((1, -1), starts):
+            offset += (
+                sign * _registry().Quantity(pd.Timestamp(date).timestamp(), "s").to(ends.units).magnitude if date else 0
+            )
+    except (pint.PintError, ValueError, TypeError, AssertionError, SyntaxError, tokenize.TokenError):
+        return None
+    return float(factor), float(offset)
+
+
+def converted(values: Any, source: str, target: str, label: str, difference: bool = False) -> Any:
+    found = linear(source, target)
+    if not found:
+        raise InputError(f"{label} has the unit '{source}', which does not convert to {target}. Correct it.")
+    if found == (1.0, 0.0):
+        return values
+    return np.multiply(values, found[0], dtype=float) + (0.0 if difference else found[1])
+
+
+def split(text: object, kind: str | None, label: str) -> tuple[float, str]:
+    """The number and the unit of a quantity, such as "40 mm"."""
+    found = QUANTITY.fullmatch(text) if isinstance(text, str) else None
+    if not found or not np.isfinite(float(found[1].replace(",", "."))):
+        example = {"temperature": "degC", "length": "mm", None: "m^2/s"}.get(kind, SI.get(kind or ""))
+        raise InputError(f'{label} = {text!r} needs a number and its unit, in quotes, such as "2.5 {example}".')
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", found[1]):
+        raise InputError(f"{label} = {text!r} may have a decimal comma or a thousands separator. Use a point.")
+    unit = re.sub("^/", "1/", found[2].strip())
+    return float(found[1].replace(",", ".")), spelt(unit, kind)
+
+
+def quantity(text: object, target: str, label: str) -> float:
+    kind = next((kind for kind, unit in CORE.items() if unit == target), None)
+    return float(converted(*split(text, kind, label), target, label))
+
+
+def in_si(data: xr.Dataset) -> xr.Dataset:
+    """The coordinates and fields that state a unit of their kind, in SI. Pixels stay as they are."""
+    found = {}
+    for name in data.variables:
+        kind, unit = kind_of(name), stated(data[name])
+        if kind and unit and "pixel" not in unit:
+            target = KINEMATIC if kind == "pressure" and linear(unit, KINEMATIC) else SI[kind]
+            values = converted(data[name].values, unit, target, str(name), str(name).endswith(DEVIATION))
+            found[name] = data[name].dims, values, {"units": target}
+    return replaced(data, found)
+
+
+def replaced(data: xr.Dataset, variables: dict[Any, Any]) -> xr.Dataset:
+    coordinates = {name: value for name, value in variables.items() if name in data.coords}
+    return data.assign_coords(coordinates).assign({n: v for n, v in variables.items() if n not in coordinates})
+
+
+@dataclass(frozen=True)
+class Units:
+    """`shown` has a run's unit for each kind of quantity. The equations see those too, unless the fluid is `real`.
+
+    Then they see the `CORE` units, with times from an `origin` in seconds, and pressure over the `density`.
+    """
+
+    shown: dict[str, str] = field(default_factory=dict)
+    real: bool = False
+    origin: float = 0.0
+    density: float | None = None
+
+    def _map(self, name: str, unit: str) -> tuple[float, float]:
+        """The factor and the offset from a unit to the core."""
+        kind = kind_of(name)
+        if kind not in self.shown:
+            return 1.0, 0.0
+        assert kind
+        unit, target, per = unit or self.shown[kind], CORE[kind] if self.real else self.shown[kind], 1.0
+        if self.real and kind == "pressure" and linear(unit, "Pa"):
+            if not self.density:
+                raise InputError(f"A pressure in {unit} needs the fluid's density. Add it under [fluid].")
+            target, per = "Pa", self.density
+        factor, offset = (float(converted(x, unit, target, name, difference=bool(x))) / per for x in (1.0, 0.0))
+        return factor, 0.0 if name.endswith(DEVIATION) else offset - self.origin * (kind == "time")
+
+    def to_core(self, name: str, values: Any, unit: str = "") -> Any:
+        factor, offset = self._map(name, unit)
+        return values if (factor, offset) == (1.0, 0.0) else np.multiply(values, factor, dtype=float) + offset
+
+    def from_core(self, name: str, values: Any, difference: bool = False) -> Any:
+        factor, offset = self._map(name, "")
+        return (
+            values
+            if (factor, offset) == (1.0, 0.0)
+            else np.subtract(values, offset * (not difference), dtype=float) / factor
+        )
+
+    def inward(self, data: xr.Dataset) -> xr.Dataset:
+        """A dataset in the core's units. A variable that states none is in the run's."""
+        names = [str(name) for name in data.variables if kind_of(name) in self.shown and data[name].dtype.kind in "fiu"]
+        return replaced(data, {n: (data[n].dims, self.to_core(n, data[n].values, stated(data[n]))) for n in names})
+
+    def label(self, name: str, difference: bool = False) -> dict[str, str]:
+        """The attributes of a coordinate or a field."""
+        unit = self.shown.get(kind_of(name) or "", "")
+        if difference:
+            unit = {"degC": "K", "degF": "degR"}.get(unit, unit.partition(" since ")[0])
+        return {"units": unit} if unit else {}
