@@ -140,7 +140,8 @@ def test_wild_vectors_noise_and_stated_uncertainties(tmp_path):
         table[f"sigma_{name}"] = spread
     table.loc[0, "u"] = 9999.0
     table.loc[table["x"].between(0.2, 0.3), ["u", "v"]] = 0.1
-    run = fit(tmp_path, table, case | {"mask": [{"x": [0.2, 0.3]}], "training": {"held_out": 0.1}}, steps=250)
+    tables = {"domain": {"x": [-0.5, 1], "y": [-0.5, 0.5]}, "mask": [{"x": [0.2, 0.3]}], "training": {"held_out": 0.1}}
+    run = fit(tmp_path, table, case | tables, steps=250)
     assert errors(run, kovasznay()[0]).max() < 2.5
     assert run.summary["noise_pct"]["u"] == pytest.approx(2, rel=0.25)
     assert run.summary["wild_pct"]["u"] == pytest.approx(3, abs=2)

@@ -11,6 +11,7 @@ from benard.problem.problem import build_problem
 from benard.problem.terms import requests_in
 from benard.training import resolution, spline_loss
 from benard.training.level import Level, LevelDescent
+from benard.training.noise import matched
 from benard.training.smoothness import roughness
 from benard.training.survey import Surveyor
 
@@ -20,7 +21,9 @@ def started(problem, factor=2.0):
     bases, rng = resolution.bases_for(problem, resolution.first_needs(problem), factor), np.random.default_rng(0)
     cores = {name: rng.standard_normal([b.size for b in mine], np.float32) for name, mine in bases.items()}
     model = Spline(problem.frame, bases, cores)
-    weights = problem.weights | {f"smoothness_{name}": np.ones(len(problem.frame.axes)) for name in bases}
+    weights = matched(problem, problem.weights, {}, {}) | {
+        f"smoothness_{name}": np.ones(len(problem.frame.axes)) for name in bases
+    }
     return model, LevelDescent(Level(problem, bases), model, Surveyor(problem)(None), weights)
 
 

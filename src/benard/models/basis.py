@@ -47,8 +47,9 @@ class Basis:
     def cell_of(self, points: np.ndarray) -> np.ndarray:
         return np.clip(np.searchsorted(self.breaks, points, "right") - 1, 0, self.cells - 1)
 
-    def local(self, points: np.ndarray, order: int, start: np.ndarray, width: int) -> np.ndarray:
-        """Like `matrix`, for the `width` unfolded functions from each point's `start`, which cover its cell."""
+    def local(self, points: np.ndarray, order: int) -> np.ndarray:
+        """Like `matrix`, for the unfolded functions that cover each point's cell."""
+        start, width = self.cell_of(points), self.degree + 1
         # Functions that are `width` apart never overlap, so one spline evaluates a whole residue class.
         classes = np.eye(width)[np.arange(self.cells + self.degree) % width]
         values = BSpline(self.knots, classes, self.degree)(points, order)

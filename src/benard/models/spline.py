@@ -13,12 +13,8 @@ from benard.models.basis import CONSTANT, Basis
 from benard.models.frame import Frame
 from benard.models.points import Points
 from benard.models.tensor import along, transform
-from benard.models.windows import Windows, contract
 
 Partial = Callable[[tuple[int, ...]], np.ndarray]
-
-WINDOW_VALUES = 4_000_000
-"""How many coefficients are gathered at once for scattered points."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,6 +57,8 @@ class Spline(Model):
         return lambda orders: product(tuple(orders[axis] for axis in sequence))
 
     def _on_cloud(self, name: str, points: Points) -> Partial:
+        from benard.models.windows import Windows  # Grids do without loading Numba.
+
         plan = Windows.build(self.bases[name], points.columns)
         local = cache(plan.local)
 
@@ -69,14 +67,9 @@ class Spline(Model):
             for axis, (basis, line) in enumerate(zip(plan.bases, plan.lines)):
                 if basis.periodic or line is not None:
                     core = along(core, plan.first(axis, orders[axis]).astype(np.float32), axis)
-            windows = np.lib.stride_tricks.sliding_window_view(core, plan.widths)
-            values = np.empty(points.size + 1, np.float32)
-            step = max(WINDOW_VALUES // (int(np.prod(plan.widths)) * max(plan.rows.shape[1] // plan.widths[-1], 1)), 1)
-            for start in range(0, len(plan.rows), step):
-                part = slice(start, start + step)
-                weights = [local(axis, order)[part] for axis, order in enumerate(orders)]
-                values[plan.rows[part]] = contract(windows[tuple(plan.starts[part].T)], weights)
-            return values[:-1]
+            values = np.empty(points.size, np.float32)
+            values[plan.order] = plan.values(core, [local(axis, order) for axis, order in enumerate(orders)])
+            return values
 
         return partial
 

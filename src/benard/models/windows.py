@@ -1,63 +1,90 @@
-"""A spline at scattered points, which are sorted into groups that share one window of coefficients."""
+"""A spline at scattered points, each of which reads a small window of coefficients.
+
+XLA takes 10 to 20 times as long over these short loops, so Numba compiles them, and JAX calls back to the host.
+"""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cache
 
+import jax
+import numba
 import numpy as np
 
 from benard.equations.record import Array
-from benard.models.basis import Basis
+from benard.models.basis import DEGREE, Basis
 
-FEW_FRAMES = 2
-"""An axis with at most this many distinct values per coefficient, such as camera frames, is evaluated there first."""
+AXES = 4
+WIDEST = DEGREE + 2
+"""Windows are this wide along the last axis, with zeros to spare, so that the innermost loop has a fixed length."""
+
+PARTS = 4
+"""For as many threads. It is fixed, so that sums do not depend on the machine."""
+
+FEW_FRAMES = 12
+"""An axis of camera frames is evaluated at those first, if that leaves at most so many coefficients for each point."""
+
+
+@numba.njit(nogil=True, fastmath=True, cache=True)
+def _gather(core: Array, strides: Array, corners: Array, a: Array, b: Array, c: Array, d: Array, out: Array) -> None:
+    for n in range(len(corners)):
+        total = np.float32(0)
+        for i in range(a.shape[1]):
+            for j in range(b.shape[1]):
+                for k in range(c.shape[1]):
+                    start, row = np.uint64(corners[n] + i * strides[0] + j * strides[1] + k * strides[2]), np.float32(0)
+                    for m in range(WIDEST):
+                        row += d[n, m] * core[start + np.uint64(m)]
+                    total += a[n, i] * b[n, j] * c[n, k] * row
+        out[n] = total
+
+
+@numba.njit(nogil=True, fastmath=True, cache=True)
+def _scatter(core: Array, strides: Array, corners: Array, a: Array, b: Array, c: Array, d: Array, pull: Array) -> None:
+    for n in range(len(corners)):
+        for i in range(a.shape[1]):
+            for j in range(b.shape[1]):
+                for k in range(c.shape[1]):
+                    start = np.uint64(corners[n] + i * strides[0] + j * strides[1] + k * strides[2])
+                    share = pull[n] * a[n, i] * b[n, j] * c[n, k]
+                    for m in range(WIDEST):
+                        core[start + np.uint64(m)] += share * d[n, m]
+
+
+@cache
+def _threads() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(PARTS)
 
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """`rows[g]` lists the points of group g, padded with -1, and `starts[g]` is its window's corner."""
+    """The points in the `order` of their windows' `corners` in a flattened core of this `shape`."""
 
     bases: Sequence[Basis]
     columns: Sequence[np.ndarray]
     lines: list[np.ndarray | None]
-    widths: tuple[int, ...]
-    starts: np.ndarray
-    rows: np.ndarray
+    shape: tuple[int, ...]
+    order: np.ndarray
+    corners: np.ndarray
 
     @classmethod
     def build(cls, bases: Sequence[Basis], columns: Sequence[np.ndarray]) -> "Windows":
-        count = len(columns[0])
+        count, shape = len(columns[0]), [len(basis.unfold) for basis in bases]
         lines: list[np.ndarray | None] = []
-        frames = 1
-        for basis, column in zip(bases, columns):
-            line = np.unique(column)
-            few = len(line) <= FEW_FRAMES * basis.size and 16 * frames * len(line) <= max(count, 16)
-            lines.append(line if few else None)
-            frames *= len(line) if few else 1
-        free = [basis.cells for basis, line in zip(bases, lines) if line is None]
-
-        def cost(stride: int, group: int) -> float:
-            tiles = min(frames * math.prod(-(-cells // stride) for cells in free), count)
-            window = math.prod(min(stride, cells) + bases[0].degree for cells in free)
-            # Moving a coefficient costs about as much as 16 multiplications in a matrix product.
-            return (count / group + tiles * (1 - 1 / group) / 2) * (window * (16 + group) + 500)
-
-        stride, group = min(((s, g) for s in (1, 2, 3, 5, 8, 12) for g in (1, 4, 16, 64)), key=lambda o: cost(*o))
-        corners, widths = [], []
-        for basis, column, found in zip(bases, columns, lines):
-            step = min(stride, basis.cells)
-            if found is None:
-                corners.append(np.minimum(basis.cell_of(column) // step * step, basis.cells - step))
-            else:
-                corners.append(np.searchsorted(found, column))
-            widths.append(step + basis.degree if found is None else 1)
-        tile = np.ravel_multi_index(corners, [corner.max() + 1 for corner in corners])
-        order = np.argsort(tile, kind="stable")
-        place = np.arange(count) - np.searchsorted(tile[order], tile[order])
-        groups = np.cumsum(place % group == 0) - 1
-        rows = np.full((groups[-1] + 1, group), -1)
-        rows[groups, place % group] = order
-        return cls(bases, columns, lines, tuple(widths), np.stack(corners, 1)[rows[:, 0]], rows)
+        for axis, column in enumerate(columns):
+            most = min(FEW_FRAMES * count * shape[axis] / math.prod(shape), 8 * shape[axis])
+            line = np.unique(column[: 4 * int(most) + 2])  # A look at a few spares most columns a full sort.
+            line = np.unique(column) if len(line) <= most else line
+            lines.append(line if len(line) <= most else None)
+            shape[axis] = shape[axis] if lines[-1] is None else len(line)
+        starts = [
+            b.cell_of(x) if line is None else np.searchsorted(line, x) for b, x, line in zip(bases, columns, lines)
+        ]
+        corners = np.ravel_multi_index(starts, shape)
+        order = np.argsort(corners, kind="stable")
+        return cls(bases, columns, lines, tuple(shape), order, corners[order])
 
     def first(self, axis: int, order: int = 0) -> np.ndarray:
         """The matrix to apply to the coefficients before windows are cut from them."""
@@ -65,19 +92,47 @@ class Windows:
         return self.bases[axis].unfold if line is None else self.bases[axis].matrix(line, order)
 
     def local(self, axis: int, order: int = 0) -> np.ndarray:
-        """Each point's weights for its window along an axis, shaped (groups, points, width)."""
-        if self.lines[axis] is not None:
-            return np.ones((*self.rows.shape, 1), np.float32)
-        rows = np.where(self.rows < 0, self.rows[:, :1], self.rows).ravel()
-        starts = np.repeat(self.starts[:, axis], self.rows.shape[1])
-        values = self.bases[axis].local(self.columns[axis][rows], order, starts, self.widths[axis])
-        return values.astype(np.float32).reshape(*self.rows.shape, -1)
+        """Each point's weights for its window along an axis."""
+        weights = np.ones((len(self.order), 1), np.float32)
+        if self.lines[axis] is None:
+            weights = self.bases[axis].local(self.columns[axis][self.order], order).astype(np.float32)
+        return np.pad(weights, [(0, 0), (0, (WIDEST - weights.shape[1]) * (axis == len(self.bases) - 1))])
 
+    def _each(self, work: Callable[..., Array], local: Sequence[np.ndarray]) -> list[Array]:
+        missing, count = AXES - len(local), len(self.order)
+        strides = np.array([0] * missing + [math.prod(self.shape[axis + 1 :]) for axis in range(len(local))])
+        weights = [np.ones((count, 1), np.float32)] * missing + list(local)
+        step = max(-(-count // PARTS), 5000)
+        parts = [slice(start, start + step) for start in range(0, count, step)]
+        return list(_threads().map(lambda rows: work(rows, strides, *(w[rows] for w in weights)), parts))
 
-def contract(windows: Array, local: Sequence[Array]) -> Array:
-    """Values shaped (groups, points) from windows shaped (groups, *widths) and their weights along each axis."""
-    groups, points, _ = local[-1].shape
-    values = local[-1] @ windows.reshape(groups, -1, windows.shape[-1]).swapaxes(1, 2)
-    for weights in local[:-1]:
-        values = (values.reshape(groups, points, weights.shape[-1], -1) * weights[..., None]).sum(2)
-    return values.reshape(groups, points)
+    def values(self, core: Array, local: Sequence[np.ndarray]) -> np.ndarray:
+        """At the ordered points, from a core that the `first` matrices have been applied to."""
+        flat, out = np.r_[np.asarray(core).ravel(), np.zeros(WIDEST, np.float32)], np.empty(len(self.order), np.float32)
+        self._each(lambda rows, strides, *w: _gather(flat, strides, self.corners[rows], *w, out[rows]), local)
+        return out
+
+    def transposed(self, pull: Array, local: Sequence[np.ndarray]) -> np.ndarray:
+        pull, total = np.array(pull), np.zeros(math.prod(self.shape) + WIDEST, np.float32)
+
+        def work(rows: slice, strides: np.ndarray, *weights: np.ndarray) -> tuple[int, np.ndarray]:
+            corners = self.corners[rows]
+            reach = sum((w.shape[1] - 1) * stride for w, stride in zip(weights, strides))
+            part = np.zeros(corners[-1] - corners[0] + reach + 1, np.float32)
+            _scatter(part, strides, corners - corners[0], *weights, pull[rows])
+            return corners[0], part
+
+        for start, part in self._each(work, local):
+            total[start : start + len(part)] += part
+        return total[:-WIDEST].reshape(self.shape)
+
+    def traced(self, orders: Sequence[int]) -> Callable[[Array], Array]:
+        """`values` for one partial derivative, as a function that JAX can compile and differentiate."""
+        local = [self.local(axis, order) for axis, order in enumerate(orders)]
+
+        def called(function: Callable[..., np.ndarray], shape: tuple[int, ...], array: Array) -> Array:
+            return jax.pure_callback(lambda a: function(a, local), jax.ShapeDtypeStruct(shape, np.float32), array)
+
+        values = jax.custom_vjp(lambda core: called(self.values, self.order.shape, core))
+        values.defvjp(lambda core: (values(core), None), lambda _, pull: (called(self.transposed, self.shape, pull),))
+        return values

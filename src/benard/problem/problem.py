@@ -109,7 +109,9 @@ class Problem:
     @cached_property
     def spiky(self) -> set[str]:
         """The observed fields that hold wild values."""
-        return {name for name in self.observed if self.case.training.robust and spiky(self.blocks(name), self.wavenumbers)}
+        return {
+            name for name in self.observed if self.case.training.robust and spiky(self.blocks(name), self.wavenumbers)
+        }
 
     def count(self, field: str) -> int:
         return sum(block.count for block in self.blocks(field))

@@ -85,7 +85,7 @@ class MLPMethod:
             sizes = {term.name: term.size for term in problem.terms}
             sizes |= {f"data_{name}": problem.frame.scales[name].size for name in problem.observed}
             self.usual = {name: problem.factors[name] * size**2 for name, size in sizes.items()}
-        self.usual = matched(problem, self.usual | {"l1": settings.l1, "l2": settings.l2}, {})
+        self.usual = matched(problem, self.usual | {"l1": settings.l1, "l2": settings.l2}, {}, {})
         self.notes: dict[str, Any] = {"stage": -1, "began": 0, "anneal": None, "weights": self.usual}
         self.state: Any = None
         self.penalised = bool(settings.l1 or settings.l2)
@@ -141,7 +141,9 @@ class MLPMethod:
         if names[stage] != "lbfgs":  # That needs one fixed loss.
             self.batches.focus(model, survey)
             weights = balanced(self.usual, history if self.settings.balance else [])
-            self.notes["weights"] = matched(self.problem, weights, survey.noise) if self.settings.scaled else weights
+            self.notes["weights"] = (
+                matched(self.problem, weights, survey.noise, survey.errors) if self.settings.scaled else weights
+            )
         planned = partial(Round, names[stage], self, gradients=self.gradients)
         if budget.steps is not None:
             until = math.ceil(budget.steps * (stage + 1) / len(names)) - budget.step

@@ -1,6 +1,5 @@
 """How noisy the data are, which of them are wild, and the weights that follow from that."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -16,6 +15,12 @@ NEAREST = 0.4
 
 FURTHEST = 30.0
 """The cut for a field that has shown no wild values. There a large misfit is the model's fault, and must count."""
+
+BALANCE = 5.0
+"""Data keep their full weight until the variance of their noise is this many times the equations' part of the loss."""
+
+LIGHTEST = 0.15
+"""Data that count for less than this hold the fields so loosely that a fit converges too slowly."""
 
 
 @dataclass(frozen=True)
@@ -43,10 +48,16 @@ def _first_cut(problem: Problem) -> float:
     return FURTHEST if problem.case.training.robust else 1e6
 
 
-def matched(problem: Problem, weights: Mapping[str, float], noise: Mapping[str, Noise]) -> dict[str, float]:
-    """The weights with each field's cut. Noisy data count for less, and so the equations for more."""
+def matched(
+    problem: Problem, weights: Mapping[str, float], noise: Mapping[str, Noise], errors: Mapping[str, float]
+) -> dict[str, float]:
+    """The weights with each field's cut. Noisy data count for less as the equations come to be met far better."""
     found = dict(weights)
+    physics = sum(weights[term.name] * errors[term.name] for term in problem.terms if not term.place) if noise else 0
     for name in problem.observed:
         found[f"cut_{name}"] = noise[name].cut if name in noise else _first_cut(problem)
-        found[f"data_{name}"] *= float(os.environ.get("DW", 1)) if name in noise and noise[name].level < 0.05 else 1
+        if name in noise and physics and problem.case.training.robust:
+            found[f"data_{name}"] *= float(
+                np.clip((BALANCE * physics) ** 0.5 / (noise[name].level + 1e-12), LIGHTEST, 1)
+            )
     return found

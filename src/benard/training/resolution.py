@@ -107,7 +107,8 @@ def _variables(problem: Problem, bases: Bases) -> int:
 
 def data_cost(problem: Problem) -> float:
     """The part of `step_cost` that no choice of knots lowers."""
-    scattered = 40 * (len(problem.frame.axes) - 1) ** 2 + 40
+    frames = problem.frame.names[0] == "t" and problem.snapshots < 200
+    scattered = 30 + 0.7 * (DEGREE + 1) ** (len(problem.frame.axes) - frames)
     return 1e-9 * sum(s.seen.values.size * (5 if s.seen.points.gridded else scattered) for s in problem.data)
 
 
@@ -120,7 +121,7 @@ def step_cost(problem: Problem, bases: Bases) -> float:
 
 def memory_needed(problem: Problem, bases: Bases) -> float:
     blocks = [split.seen for split in problem.data]
-    data = sum(block.values.size * (32 if block.points.gridded else 500) for block in blocks)
+    data = sum(block.values.size * (32 if block.points.gridded else 220) for block in blocks)
     return RUNTIME_BYTES + data + 130 * _variables(problem, bases)
 
 

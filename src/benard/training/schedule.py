@@ -31,6 +31,12 @@ def first_cost(budget: Budget, data: float) -> float:
     return data + max(FIRST_COST, 2 * data)
 
 
+def _gained(coarse: Check, fine: Check, budget: Budget) -> bool:
+    """Whether a refinement helped. Noise hides that from the merit, so with time to spend the residuals count too."""
+    before, after = (sum(v for k, v in c.checked.items() if not k.startswith("data_")) for c in (coarse, fine))
+    return fine.merit < 0.85 * coarse.merit or (budget.timed and after < 0.3 * before)
+
+
 @dataclass(frozen=True)
 class Schedule:
     """The current level, the budget's step and seconds at its start, and whether it is the last."""
@@ -70,7 +76,7 @@ class Schedule:
     def growth(self, main: list[Check], budget: Budget) -> tuple[float, bool]:
         """The next level's cost against this one's, and whether it is the last. No growth means no next level."""
         earlier = [check for check in main[1:] if check.stage != self.stage]
-        if (earlier and main[-1].merit > 0.85 * earlier[-1].merit) or main[-1].merit < 1e-7:
+        if (earlier and not _gained(earlier[-1], main[-1], budget)) or main[-1].merit < 1e-7:
             return 1.0, True
         if not budget.timed:
             return (GROWTH, False) if budget.steps_left >= LEVEL_STEPS / 3 else (1.0, True)

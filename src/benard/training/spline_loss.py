@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, reduce
+from functools import reduce
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 
@@ -14,7 +13,6 @@ from benard.equations.record import Array, Request
 from benard.models.basis import Basis
 from benard.models.points import Points
 from benard.models.tensor import along, derivatives, transform
-from benard.models.windows import Windows, contract
 from benard.problem.observations import Block
 from benard.problem.problem import Problem
 from benard.problem.terms import Term, requests_in
@@ -127,34 +125,33 @@ def surface_points(problem: Problem, term: Term, bases: Bases) -> Points:
     return term.surface.points(3 * math.prod(sizes[1:]) * (1 if times is None else len(times)), times)
 
 
+def _at_points(
+    name: str, bases: Sequence[Basis], points: Points, orders: Sequence[int]
+) -> tuple[np.ndarray, Callable[[Modes], Any], Callable[[Array, Any], Array]]:
+    """For a derivative at scattered points: their order, its matrices, and its function of the core and those."""
+    from benard.models.windows import Windows  # Grids do without loading Numba.
+
+    plan = Windows.build(bases, points.columns)
+    values = plan.traced(orders)
+    return (
+        plan.order,
+        lambda modes: [plan.first(axis, order) @ m for axis, (order, m) in enumerate(zip(orders, modes[name]))],
+        lambda core, matrices: values(transform(core, matrices)),
+    )
+
+
 def surface_piece(problem: Problem, bases: Bases, term: Term) -> Piece:
     frame, points = problem.frame, surface_points(problem, term, bases)
-    plans = {name: Windows.build(bases[name], points.columns) for name, _ in term.requests}
-    partials = sorted({(r[0], orders) for r in term.requests for orders, _ in frame.orders(r)})
-
-    def arrays(modes: Modes) -> Any:
-        found = []
-        for name, orders in partials:
-            plan = plans[name]
-            matrices = [plan.first(axis, order) @ m for axis, (order, m) in enumerate(zip(orders, modes[name]))]
-            places = np.argsort(plan.rows.ravel(), kind="stable")[-points.size :]
-            found.append((matrices, plan.starts, [plan.local(*pair) for pair in enumerate(orders)], places))
-        return found, points.columns
+    keys = sorted({(r[0], orders) for r in term.requests for orders, _ in frame.orders(r)})
+    sorts, matrices, functions = zip(*(_at_points(name, bases[name], points, orders) for name, orders in keys))
+    places = [np.argsort(sort) for sort in sorts]
 
     def loss(cores: Mapping[str, Array], arrays: Any, weights: Mapping[str, Array]) -> Loss:
-        values = {
-            key: contract(_windows(transform(cores[key[0]], matrices), starts, plans[key[0]]), local).ravel()[places]
-            for key, (matrices, starts, local, places) in zip(partials, arrays[0])
-        }
+        values = {key: at(cores[key[0]], mine)[rows] for key, at, mine, rows in zip(keys, functions, *arrays[:2])}
         outputs: dict[Request, Array] = {r: sum(f * values[r[0], o] for o, f in frame.orders(r)) for r in term.requests}
-        return weighted({term.name: term(frame, outputs, arrays[1])}, 1 / points.size, weights)
+        return weighted({term.name: term(frame, outputs, arrays[2])}, 1 / points.size, weights)
 
-    return Piece(arrays, loss)
-
-
-def _windows(core: Array, starts: Array, plan: Windows) -> Array:
-    cut = jax.vmap(lambda start: jax.lax.dynamic_slice(core, start, plan.widths))
-    return cut(starts.reshape(-1, core.ndim)).reshape(*starts.shape[:-1], *plan.widths)
+    return Piece(lambda modes: ([each(modes) for each in matrices], places, points.columns), loss)
 
 
 def data_piece(block: Block, bases: Sequence[Basis], count: int) -> Piece:
@@ -176,22 +173,9 @@ def data_piece(block: Block, bases: Sequence[Basis], count: int) -> Piece:
             lambda cores, arrays, weights: misfit(transform(cores[name], arrays[0]), arrays[1], weights),
         )
 
-    plan = Windows.build(bases, block.points.columns)
-    slabs = math.ceil(plan.rows.size * math.prod(plan.widths[:-1]) / (4 * SLAB))
-
-    def cut(array: np.ndarray, fill: float) -> np.ndarray:
-        padding = [(0, -len(array) % slabs)] + [(0, 0)] * (array.ndim - 1)
-        return np.pad(array, padding, constant_values=fill).reshape(slabs, -1, *array.shape[1:])
-
-    @cache
-    def fixed() -> Any:
-        values = np.where(plan.rows < 0, np.float32("nan"), block.values[plan.rows])
-        seen = [cut(values, np.nan), *(cut(precision[plan.rows], 0) for precision in known[1:])]
-        return cut(plan.starts, 0), ([cut(plan.local(axis), 0) for axis in range(len(bases))], seen)
-
-    def scattered(cores: Mapping[str, Array], arrays: Any, weights: Mapping[str, Array]) -> Loss:
-        matrices, (starts, constants) = arrays
-        windows = _windows(transform(cores[name], matrices), starts, plan)
-        return in_slabs(lambda slab, mine: misfit(contract(slab, mine[0]), mine[1], weights), windows, constants)
-
-    return Piece(lambda modes: ([plan.first(axis) @ m for axis, m in enumerate(modes[name])], fixed()), scattered)
+    sort, matrices, at = _at_points(name, bases, block.points, (0,) * len(bases))
+    known = [array[sort] for array in known]
+    return Piece(
+        lambda modes: (matrices(modes), known),
+        lambda cores, arrays, weights: misfit(at(cores[name], arrays[0]), arrays[1], weights),
+    )

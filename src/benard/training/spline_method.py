@@ -92,7 +92,7 @@ class SplineMethod:
         strengths = fitted_strengths(self.problem, model, bases, main[-1].checked if len(main) > 1 else None)
         settings = self.problem.case.training
         weights = balanced(self.problem.weights, main if settings.balance else [])
-        weights = matched(self.problem, weights, survey.noise)
+        weights = matched(self.problem, weights, survey.noise, survey.errors)
         return LevelDescent(self.level, start, survey, weights | strengths | {"l1": settings.l1, "l2": settings.l2})
 
     def _round(self, model: Spline, bases: Bases, survey: Survey, main: list[Check]) -> Round:

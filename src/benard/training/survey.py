@@ -115,4 +115,6 @@ class Surveyor:
             return values
         fluid = np.broadcast_to(in_fluid(self.problem.solids, frame.place(points.mesh), np), values.shape)
         space = tuple(range(frame.names[0] == "t", values.ndim))
-        return np.where(fluid, values, (values * fluid).sum(space, keepdims=True) / np.maximum(fluid.sum(space, keepdims=True), 1))
+        return np.where(
+            fluid, values, (values * fluid).sum(space, keepdims=True) / np.maximum(fluid.sum(space, keepdims=True), 1)
+        )
