@@ -43,4 +43,5 @@ lines = {name: (name, HEIGHT * flow[name].values, {"units": "mm"}) for name in "
 truth.assign_coords(lines | {"t": ("t", round(0.25 * SECONDS, 4) * np.arange(25), {"units": "s"})}).to_netcdf(
     "truth.nc"
 )
-print(f"Frames are {0.25 * SECONDS:.4f} s apart, and Nu is {flow.attrs['Nu']:.3f}.")
+volume = 1 + (flow.Ra * flow.Pr) ** 0.5 * float(flow["buoyancy_flux"].mean())
+print(f"Frames are {0.25 * SECONDS:.4f} s apart. Nu is {flow.Nu:.3f} at the plates, and {volume:.3f} in the volume.")

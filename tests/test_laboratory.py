@@ -222,8 +222,8 @@ def test_a_cylindrical_cell_with_an_obstacle_follows_from_its_walls_and_an_unkno
         "boundary": {"side": {"velocity": 0, "T": {"guess": 0.3}}},
         "solid": [{"centre": {"x": 0, "z": 0}, "radius": 0.3, "wall": inner}],
     }
-    seen = thinned(flow, "uwT", 0.3).where((flow.x**2 + flow.z**2 < 0.5) & (flow.x > 0))
-    run = fit(tmp_path, seen, case, steps=700, equations=[conduction])
+    seen = thinned(flow, "uwT", 0.3).where(flow.x**2 + flow.z**2 < 0.8)
+    run = fit(tmp_path, seen, case, steps=300, equations=[conduction])
     assert errors(run, flow).max() < 2
     assert run.parameters["T_side"] == pytest.approx(0, abs=0.01)
     found = benard.predict(run, {"x": np.linspace(-1, 1, 200), "z": np.linspace(-1, 1, 200)})

@@ -74,7 +74,7 @@ def test_the_report_is_one_file_and_users_text_stays_text(vortex_run, tmp_path):
     assert "<b>" not in page
     assert page.index("Verdict: trusted") < page.index("<table>")
     assert re.findall(r'<img alt="([^"]+)" src="data:image/png', page) == [
-        *("Fields", "Where the data say little", "Residuals", "Loss terms"),
+        *("Fields", "Mean profiles", "PDFs", "Spectra", "Where the data say little", "Residuals", "Loss terms"),
         *("Model and reference", "Model against reference", "Distributions", "Error over time"),
     ]
     assert "http" not in re.sub(r'base64,[^"]+', "", page)

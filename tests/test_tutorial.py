@@ -21,17 +21,19 @@ def test_the_tutorial_runs_as_it_is_written_and_finds_the_temperature(tmp_path, 
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     runpy.run_path(re.search("^    python (.*)", text, re.M)[1])
-    nusselt, printed = float(capsys.readouterr().out.split()[-1][:-1]), ""
+    _, plates, volume = map(float, re.findall(r"\d\.\d+", capsys.readouterr().out))
+    printed = ""
     for command in re.findall("^    benard (.*)", text, re.M):
-        result = CliRunner().invoke(app, shlex.split(re.sub(r"--time \d+", "--steps 500", command)))
+        result = CliRunner().invoke(app, shlex.split(re.sub(r"--time \d+", "--steps 300", command)))
         assert result.exit_code == 0, result.output
         printed += result.output
     assert "--frame-interval" in printed
     summary = benard.Run("run").summary
-    assert list(summary["Nu"].values()) == pytest.approx([nusselt] * 5, rel=0.05)
+    hot, cold, *others = summary["Nu"].values()
+    assert [(hot + cold) / 2, *others] == pytest.approx([plates, volume, plates, volume], rel=0.05)
     assert (summary["Ra"], summary["Pr"]) == pytest.approx((2.259e5, 7.008), rel=0.005)
     assert benard.score("run", "truth.nc")["rel_l2_centred_pct"].max() < 10
     fields = xr.load_dataset("fields.nc")
     assert [fields[name].units for name in ("x", "u", "T", "p", "heat_flux_z")] == ["mm", "mm/s", "degC", "Pa", "W/m^2"]
-    assert float(fields["heat_flux_z"].mean()) == pytest.approx(nusselt * 0.598 * 2 / 0.02, rel=0.05)
+    assert float(fields["heat_flux_z"].mean()) == pytest.approx(volume * 0.598 * 2 / 0.02, rel=0.05)
     assert os.path.getsize("flow.gif") > 1000

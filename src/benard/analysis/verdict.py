@@ -42,7 +42,9 @@ def judge(problem: Problem, fit: Fit, survey: Survey, flow: dict[str, Any]) -> t
     main = main_line(fit.history[: fit.best_index + 1])
     best = main[-1]
     inner = [term.name for term in problem.terms if not term.place]
-    sizes = {name: max(survey.parts[name], 1e-4) ** 0.5 for name in inner}
+    # Nothing cancels in an equation of one part, such as a lone Laplacian, so it has the size that was expected.
+    lone = {term.name for term in problem.terms if len(term.requests) == 1}
+    sizes = {name: 1.0 if name in lone else max(survey.parts[name], 1e-4) ** 0.5 for name in inner}
     residuals = {name: survey.errors[name] ** 0.5 / size for name, size in sizes.items()}
     held_out = {
         name: survey.errors[f"data_{name}"] ** 0.5 / spread(problem, name, best.fields[name])

@@ -128,10 +128,19 @@ def _squared_slopes(block: Block) -> np.ndarray:
     places, values = np.stack([column[rows] for column in columns], 1), block.values[rows]
     centres = rng.integers(len(rows), size=4000)
     slopes = np.ones(len(columns))
-    for _ in range(2):  # The second pass finds neighbours in the metric of the first.
+
+    def pairs(ranks: list[int]) -> tuple[np.ndarray, np.ndarray]:
         stretched = places * np.sqrt(np.maximum(slopes, 1))
-        near = KDTree(stretched, balanced_tree=False).query(stretched[centres], 7)[1][:, 1:]
+        near = KDTree(stretched, balanced_tree=False).query(stretched[centres], ranks)[1]
         steps = ((places[near] - places[centres, None]) ** 2).reshape(-1, len(columns))
-        changes = ((values[near] - values[centres, None]) ** 2).ravel()
+        return steps, ((values[near] - values[centres, None]) ** 2).ravel()
+
+    for _ in range(2):  # The second pass finds neighbours in the metric of the first.
+        steps, changes = pairs(list(range(2, 8)))
         slopes = nnls(steps, np.minimum(changes, np.quantile(changes, 0.98)))[0]
-    return slopes
+    if len(rows) < 1000 or np.median(changes) > 0.05:
+        return slopes
+    # Between close neighbours, noise can outweigh the flow. It does not grow with their distance.
+    steps, changes = pairs([2, 3, 5, 10, 20, 40, 80])
+    *clean, noise = nnls(np.c_[steps, np.ones(len(steps))], np.minimum(changes, np.quantile(changes, 0.9)))[0]
+    return np.array(clean) if slopes.sum() > 5 * sum(clean) and noise else slopes

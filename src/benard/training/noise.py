@@ -10,8 +10,11 @@ from benard.problem.problem import Problem
 REACH = 8.0
 """A misfit is wild at this many times the 90th percentile: 13 standard deviations of a normal one."""
 
-NEAREST = 0.4
+NEAREST = 0.15
 """But never below this share of the field's size, since a sharp feature that is not yet resolved misses by less."""
+
+WIDEST = 2.5
+"""And never above this many times that size, or the first rounds would raise spikes that then look like the flow."""
 
 FURTHEST = 30.0
 """The cut for a field that has shown no wild values. There a large misfit is the model's fault, and must count."""
@@ -39,13 +42,15 @@ class Noise:
     def of(cls, problem: Problem, name: str, misses: np.ndarray) -> "Noise":
         sizes = np.abs(misses, dtype=float)
         middle, high = np.quantile(sizes, [0.5, 0.9])
-        cut = max(REACH * high, NEAREST if name in problem.spiky and len(sizes) >= 20 else _first_cut(problem))
+        first = _first_cut(problem, name)
+        spiky = name in problem.spiky and len(sizes) >= 20
+        cut = np.clip(REACH * high, NEAREST, first) if spiky else max(REACH * high, first)
         wild = sizes > cut
         return cls(float(middle / 0.6745), float(cut), float(wild.mean()), float(np.mean(sizes[~wild] ** 2)))
 
 
-def _first_cut(problem: Problem) -> float:
-    return FURTHEST if problem.case.training.robust else 1e6
+def _first_cut(problem: Problem, name: str) -> float:
+    return WIDEST if name in problem.spiky else FURTHEST if problem.case.training.robust else 1e6
 
 
 def matched(
@@ -55,7 +60,7 @@ def matched(
     found = dict(weights)
     physics = sum(weights[term.name] * errors[term.name] for term in problem.terms if not term.place) if noise else 0
     for name in problem.observed:
-        found[f"cut_{name}"] = noise[name].cut if name in noise else _first_cut(problem)
+        found[f"cut_{name}"] = noise[name].cut if name in noise else _first_cut(problem, name)
         if name in noise and physics and problem.case.training.robust:
             found[f"data_{name}"] *= float(
                 np.clip((BALANCE * physics) ** 0.5 / (noise[name].level + 1e-12), LIGHTEST, 1)

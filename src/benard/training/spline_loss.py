@@ -23,6 +23,7 @@ Modes = dict[str, list[np.ndarray]]
 """For each field and axis, the matrix from the optimiser's variables to spline coefficients."""
 
 OVERSAMPLING = 1.1
+SURFACE_POINTS = 50_000
 SLAB = 150_000
 """Points per slab: about what the processor's cache holds."""
 
@@ -122,7 +123,8 @@ def surface_points(problem: Problem, term: Term, bases: Bases) -> Points:
     )
     sizes = sorted(basis.size for basis in mine[timed:])
     times = mine[0].resized(mine[0].size + 2).nodes()[0] if timed else None
-    return term.surface.points(3 * math.prod(sizes[1:]) * (1 if times is None else len(times)), times)
+    cut = math.prod(sizes[1:]) * (1 if times is None else len(times))
+    return term.surface.points(int(np.clip(SURFACE_POINTS, 3 * cut, 16 * cut)), times)
 
 
 def _at_points(

@@ -34,7 +34,7 @@ class SplineMethod:
     def __init__(self, problem: Problem, surveyor: Surveyor, budget: Budget, seed: int) -> None:
         self.problem, self.surveyor, self.budget, self.seed = problem, surveyor, budget, seed
         # With more unknowns than observations, the first level would chase single values and converge slowly.
-        seen = max(map(problem.count, problem.observed))
+        seen = max(*map(problem.count, problem.observed), 40**2 * bool(problem.solids))
         cost = first_cost(budget, resolution.data_cost(problem))
         self.first = resolution.finest(problem, resolution.first_needs(problem), cost, 10.0, seen)
         needed, allowed = resolution.memory_needed(problem, self.first), resolution.memory_allowed(problem)
@@ -103,6 +103,8 @@ class SplineMethod:
     def _second_start(self, model: Spline, survey: Survey, main: list[Check]) -> Round:
         """One of two rounds from a disturbed model. The second shows how fast the disturbance fades."""
         start = self.second() if self.second else _disturbed(model, np.random.default_rng([self.seed, 2]))
+        # At first the disturbed model misses all data, and they must not count as wild for that.
+        survey = survey if self.second else replace(survey, noise={})
         descent, budget = self._descent(start, model, model.bases, survey, main), self.budget
         self.second = None if self.second else descent.model
         steps = int(min(max(main[-1].step, LEVEL_STEPS) / 2, 0.15 * budget.steps_left + 1))
