@@ -91,6 +91,7 @@ def measure(options: argparse.Namespace, name: str, seed: int, work: Path) -> No
 
     settings = ["--time", options.time, "--seed", seed, "--model", options.model, "--quiet"]
     settings += ["--ensemble", options.ensemble] if options.ensemble else []
+    settings += ["--tiles", options.tiles] if options.tiles else []
     cost = timed(benard("fit", next(case.glob("observed.*")), "--case", case / "case.toml", "-o", run, *settings), keep)
     summary = json.loads((run / "summary.json").read_text())
     record(
@@ -104,7 +105,7 @@ def measure(options: argparse.Namespace, name: str, seed: int, work: Path) -> No
         errors=errors(run),
         verdict=summary["verdict"],
         estimates=summary["estimated_error_pct"],
-        **{key: summary[key] for key in ("Nu", "parameters", "members") if key in summary},
+        **{key: summary[key] for key in ("Nu", "parameters", "members", "tiles", "seam_pct") if key in summary},
         curve=[(seconds, errors(model)["velocity"]) for seconds, model in list(saved.values())[1:-1]],
     )
     if options.keep:
@@ -119,6 +120,7 @@ if __name__ == "__main__":
     parser.add_argument("--seeds", type=int, nargs="+", default=[0])
     parser.add_argument("--model", default="auto")
     parser.add_argument("--ensemble", type=int)
+    parser.add_argument("--tiles")
     parser.add_argument("--curve", action="store_true", help="also score the checkpoints along the way")
     parser.add_argument("--keep", type=Path, help="a folder for the runs")
     options = parser.parse_args()

@@ -4,7 +4,7 @@ import xarray as xr
 from flows import VORTEX_CASE, slot, thinned, vortex
 
 from benard import Equation, InputError
-from benard.api.inputs import prepared
+from benard.api.inputs import converted, described
 from benard.formats.table import from_frame
 from benard.problem.case import load_case
 from benard.problem.observations import blocks_of
@@ -48,12 +48,12 @@ def changed(**tables):
 )
 def test_bad_input_is_named(data, case, message):
     with pytest.raises(InputError, match=message):
-        build_problem([data], prepared([data], case, {}).case)
+        build_problem([data], converted(*described([data], case, {})).case)
 
 
 def test_flags_come_before_the_case_and_the_case_before_attributes():
     data = SEEN.assign_attrs(Ra=1.0, Pr=np.float32(2.0), scaling="thermal")
-    table = prepared([data], {"equation": {"Ra": 5.0, "scaling": "freefall"}}, {"Ra": 7.0, "Pr": None}).case.equation
+    table = described([data], {"equation": {"Ra": 5.0, "scaling": "freefall"}}, {"Ra": 7.0, "Pr": None})[0].equation
     assert (table.Ra, table.Pr, table.scaling) == (7.0, 2.0, "freefall")
 
 

@@ -65,14 +65,14 @@ def _reading(names: str, units: str, interval: str | None, **others: Any) -> dic
     for key, text in {"names": names, "units": units}.items():
         if not all("=" in word for word in _words(text)):
             raise InputError(f"--{key} '{text}' is not a list of name=value, with commas between them.")
-        others[key] = dict(map(str.strip, word.split("=", 1)) for word in _words(text)) or None
+        others[key] = {a.strip(): b.strip() for a, b in (word.split("=", 1) for word in _words(text))} or None
     with suppress(ValueError, TypeError):
         return others | {"frame_interval": float(interval)}  # type: ignore[arg-type]
     return others | {"frame_interval": interval}
 
 
 def _print_numbers(summary: dict[str, Any]) -> None:
-    def shown(table: dict[str, Any], spread: dict[str, Any]) -> str:
+    def shown(table: dict[Any, Any], spread: dict[str, Any]) -> str:
         return ", ".join(f"{k} {v:.4g}" + (f" ± {spread[k]:.2g}" if k in spread else "") for k, v in table.items())
 
     spread = summary.get("std", {})
@@ -90,6 +90,12 @@ def _print_verdict(run: Any) -> None:
         "Estimated errors: " + ", ".join(f"{name} {pct:.3g}%" for name, pct in summary["estimated_error_pct"].items())
     )
     print("\n".join(f"- {reason}" for reason in summary["reasons"]))
+    for key, label in (("rms_error_pct", "RMS"), ("max_error_pct", "Largest")) if "surrogate" in summary else ():
+        print(
+            f"{label} errors at the data: " + ", ".join(f"{n} {x:.3g}%" for n, x in summary["surrogate"][key].items())
+        )
+    if "surrogate" in summary:
+        print("Size: {bytes:,} bytes, {ratio:.4g}:1".format(**summary["surrogate"]))
     _print_numbers(summary)
 
 
@@ -122,6 +128,11 @@ def fit(
     seed: Annotated[int | None, Option(help="The random seed (default 0).")] = None,
     model: Annotated[str | None, Option(help="auto (default), spline or mlp.")] = None,
     ensemble: Annotated[int | None, Option(help="Fit so many members, such as 5, for standard deviations.")] = None,
+    tolerance: Annotated[str | None, Option(help="Store the smallest model within this RMS error, such as 1%.")] = None,
+    tiles: Annotated[str, Option(help="The tiles along each axis, such as t=4,x=2 (default: as the data need).")] = "",
+    workers: Annotated[int | None, Option(help="Run tiles and members on so many local processes.")] = None,
+    scheduler: Annotated[str | None, Option(help="Run them on the Dask cluster at this address.")] = None,
+    append: Annotated[bool, Option("--append", help="Add the data's later times to the run in the folder.")] = False,
     start: Annotated[Path | None, Option(help="Another run, whose fields are the first guess.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue the run in the folder.")] = False,
     overwrite: Overwrite = False,
@@ -145,6 +156,8 @@ def fit(
         run = benard.fit(
             data, case, out=out, time=seconds, steps=steps, seed=seed, model=model, resume=resume, overwrite=overwrite,
             start=start, ensemble=ensemble, progress=not quiet, started=STARTED,
+            tolerance=tolerance, workers=workers, scheduler=scheduler, append=append,
+            tiles={axis: int(n) if n.is_integer() else n for axis, n in _numbers(tiles).items()} or None,
             Ra=ra, Pr=pr, scaling=scaling, viscosity=viscosity, steady=steady, dimensions=dimensions,
             **_reading(names, units, frame_interval, pixel_size=pixel_size, pulse_interval=pulse_interval),
             at=at, trajectory=trajectory,

@@ -43,7 +43,7 @@ def quantities(fitted: Fitted) -> dict[str, Quantity]:
     for normal, a, b in ("xyz", "yzx", "zxy"):
         if {a, b} <= set(frame.names) and {VELOCITY[a], VELOCITY[b]} <= set(frame.fields):
             found[f"vorticity_{normal}"] = Quantity(partial(curl, a, b), "1/s" * units.real)
-    if fitted.flow:
+    if fitted.flow and set(fitted.flow.fields(frame.names)) <= set(frame.fields):
         found |= _of_flow(fitted, fitted.flow)
     if fitted.case["equation"]["name"] == TRANSPORT:
         symbols = symbols_of(load_case(fitted.case), [name for name in frame.names if name in SPACE])

@@ -14,7 +14,7 @@ from benard.models.fitted import Fitted
 from benard.models.points import Points
 from benard.problem import fluids
 
-POINTS = {"spline": 1_200_000, "mlp": 60_000}
+POINTS = {"spline": 1_200_000, "tiles": 600_000, "mlp": 60_000}
 BINS = 60
 LARGEST_EXPANSION = 0.1
 LARGEST_CHANGE = 0.2
@@ -61,7 +61,7 @@ def statistics(fitted: Fitted) -> dict[str, Any]:
     if not flow:
         return {}
     velocity = [VELOCITY[axis] for axis in frame.names if axis in SPACE]
-    names = [*velocity, *["T"] * bool(flow.diffusivity)]
+    names = flow.fields(frame.names)
     sample, heated = _Sample(fitted), _heated_axis(fitted)
     f, across = sample.fields(names, slopes=True), heated or flow.up
     height, viscosity = 2 * frame.axis(across).half, flow.coefficient("viscosity", fitted.parameters)

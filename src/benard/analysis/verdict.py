@@ -203,7 +203,7 @@ def _doubts(
             "Give a wall's temperature, or a probe's."
         )
     velocity = [name for name in VELOCITY.values() if problem.flow and name in best.fields]
-    if velocity and not set(velocity) & set(problem.observed) and all(best.fields[n].std() < AT_REST for n in velocity):
+    if velocity and not set(velocity) & problem.measured and all(best.fields[n].std() < AT_REST for n in velocity):
         yield "The fitted fluid is at rest, which any layered temperature allows. If it moves, add velocity data."
     for name, error in errors.items():
         movement, kind = max((rms(found[name]), kind) for kind, found in evidence.items() if found)

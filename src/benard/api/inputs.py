@@ -1,5 +1,6 @@
 """From the arguments of `fit` to datasets and a complete case."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,11 +9,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from benard.equations.base import Equation
 from benard.errors import InputError
 from benard.formats import files, netcdf, series
 from benard.problem.case import NEEDED_KEYS, Case, DataTable, load_case
+from benard.problem.layout import with_names
 from benard.problem.quantities import in_core_units
 from benard.units import Units, stated
+
+IN_MEMORY = 1e8
+"""The most bytes of gridded data that are read before it is known whether they need tiles."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,18 +31,46 @@ class Inputs:
     units: Units
 
 
-def prepared(sources: Sequence[files.Source], case: Any, flags: Mapping[str, Any], **training: Any) -> Inputs:
-    """Flags come first, then the case, then the files' attributes. A flag sets a key of [data] or of [equation]."""
+@dataclass(frozen=True, eq=False)
+class Order:
+    """What `fit` was asked for, apart from the data and the case. Times are on the clock of `time.monotonic`."""
+
+    out: Path
+    settings: dict[str, Any]
+    equations: Sequence[Equation]
+    started: float
+    deadline: float
+    resume: bool
+    progress: bool
+    workers: int | None
+    scheduler: str | None
+
+    def say(self, text: str) -> None:
+        if self.progress:
+            print(text, file=sys.stderr)
+
+
+def converted(given: Case, parts: Sequence[xr.Dataset]) -> Inputs:
+    large = sum(part.nbytes for part in parts) > IN_MEMORY
+    return Inputs(given, *in_core_units(given, series.loaded(parts) if large else parts))
+
+
+def described(
+    sources: Sequence[files.Source], case: Any, flags: Mapping[str, Any], **training: Any
+) -> tuple[Case, list[xr.Dataset]]:
+    """The whole case, and the data, which stay on disk if they are large.
+
+    Flags come first, then the case, then the files' attributes. A flag sets a key of [data] or of [equation].
+    """
     reading = {key: value for key, value in flags.items() if key in DataTable.model_fields}
     given = load_case(case).updated("data", **reading).updated("training", **training)
     given = given.updated("equation", **{key: value for key, value in flags.items() if key not in reading})
     given = _with_logs(given, Path(case).parent if isinstance(case, str | Path) else Path())
-    datasets = [part for data in series.read_all(sources, given.data) for part in netcdf.unstaggered(data)]
+    datasets = [part for data in series.read_all(sources, given.data, IN_MEMORY) for part in netcdf.unstaggered(data)]
     for data in datasets:
         for lack in files.lacks(data.drop_vars("frame", errors="ignore") if given.equation.steady else data):
             raise InputError(lack)
-    given = given if given.fluid else _with_attributes(given, datasets, named=case is not None)
-    return Inputs(given, *in_core_units(given, datasets))
+    return given if given.fluid else _with_attributes(given, datasets, named=case is not None), datasets
 
 
 def _with_attributes(case: Case, sources: Sequence[xr.Dataset], named: bool) -> Case:
@@ -46,11 +80,20 @@ def _with_attributes(case: Case, sources: Sequence[xr.Dataset], named: bool) -> 
         case = case.updated("equation", name="navier-stokes")
     for key in NEEDED_KEYS[case.equation.name]:
         values = {_plain(data.attrs[key]) for data in sources if key in data.attrs}
+        if key == "Ra" and table.Ra is None and len(runs := {ra for data in sources for ra in rayleighs(data)}) > 1:
+            case = case.updated("equation", Ra={"range": [min(runs), max(runs)]})
+            continue
         if getattr(table, key) is None and len(values) > 1:
             raise InputError(f"The data files disagree about {key}: {sorted(map(str, values))}. Pass --{key}.")
         if getattr(table, key) is None and values:
             case = case.updated("equation", **{key: values.pop()})
     return case
+
+
+def rayleighs(data: xr.Dataset) -> list[float]:
+    """The values of Ra that a source states, as a variable or as an attribute."""
+    values = np.ravel(with_names(data, ["Ra"]).get("Ra", []))
+    return np.unique(values[np.isfinite(values)]).astype(float).tolist() if values.dtype.kind in "fiu" else []
 
 
 def _plain(attribute: Any) -> Any:

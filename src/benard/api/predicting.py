@@ -151,11 +151,16 @@ def check_range(frame: Frame, points: Points, extrapolate: bool, fix: str, units
 
 
 def _chunks(points: Points) -> Iterator[tuple[tuple[slice, ...], Points]]:
-    """Blocks of about `CHUNK` points, so that working memory does not grow with the query."""
-    cuts = []
-    for axis, size in enumerate(points.shape):
-        step = max(CHUNK // math.prod(points.shape[axis + 1 :]), 1)
-        cuts.append([slice(start, start + step) for start in range(0, size, step)])
-    for index in itertools.product(*cuts):
-        parts = index if points.gridded else index * len(points.columns)
-        yield index, Points(tuple(column[part] for column, part in zip(points.columns, parts)), points.gridded)
+    """Compact blocks of at most `CHUNK` points. Memory does not grow with the query, and a block meets few tiles."""
+    blocks = [tuple(slice(0, size) for size in points.shape)]
+    while blocks:
+        index = blocks.pop()
+        sizes = [part.stop - part.start for part in index]
+        if math.prod(sizes) <= CHUNK:
+            columns = tuple(column[part] for column, part in zip(points.columns, itertools.cycle(index)))
+            yield index, Points(columns, points.gridded)
+            continue
+        axis = int(np.argmax(np.divide(sizes, [1] * (len(sizes) - 1) + [4])))  # Long rows are faster to copy.
+        middle = index[axis].start + sizes[axis] // 2
+        halves = slice(middle, index[axis].stop), slice(index[axis].start, middle)
+        blocks += [(*index[:axis], half, *index[axis + 1 :]) for half in halves]

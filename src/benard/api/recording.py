@@ -1,6 +1,5 @@
 """Writing a run's files, while a fit goes on and when it ends."""
 
-import json
 import math
 from pathlib import Path
 from time import monotonic
@@ -14,6 +13,7 @@ from benard.analysis.accuracy import judge_solution
 from benard.analysis.statistics import statistics
 from benard.analysis.verdict import judge
 from benard.api import run as names
+from benard.api.parts import write_summary
 from benard.formats import files
 from benard.models.fitted import Fitted
 from benard.problem.problem import Problem
@@ -90,4 +90,4 @@ class Recorder:
         files.write(maps.assign_coords(lines), self.out / names.DIAGNOSTICS)
         summary |= {"model": state.best.kind, "steps": self.budget.step, "seed": self.settings["seed"]}
         summary |= {"stopped": state.stop, "seconds": round(monotonic() - started, 2)}
-        write_text(self.out / names.SUMMARY, json.dumps(summary | flow, indent=2, allow_nan=False) + "\n")
+        write_summary(self.out, summary | flow)

@@ -9,7 +9,7 @@ import xarray as xr
 from benard.analysis.metrics import DYNAMIC, hydrostatic
 from benard.analysis.quantities import quantities
 from benard.api.predicting import evaluated, lines_of
-from benard.api.run import CASE, REPORT, Run, opened
+from benard.api.run import CASE, DIAGNOSTICS, HISTORY, REPORT, Run, opened
 from benard.api.scoring import compared
 from benard.equations.record import SPACE
 from benard.formats import files
@@ -24,9 +24,11 @@ def report(run: Run | str | Path, truth: files.Source | None = None) -> Path:
     comparison = None if truth is None else compared(run, truth)
     case = run.text(CASE)
     plane = _plane(run)
-    own = _solution_sections(run) if "estimated_largest_error" in run.summary else flow_sections(run.diagnostics, plane)
+    own = flow_sections(run.diagnostics, plane) if run.has(DIAGNOSTICS) else iter(())
+    own = _solution_sections(run) if "estimated_largest_error" in run.summary else own
+    history = run.history if run.has(HISTORY) else None
     numbers = statistics.sections(run.summary) if "profiles" in run.summary else ()
-    page = render(run.path.resolve().name, run.summary, case, run.history, [*numbers, *own], plane, comparison)
+    page = render(run.path.resolve().name, run.summary, case, history, [*numbers, *own], plane, comparison)
     write_text(run.path / REPORT, page)
     return run.path / REPORT
 
@@ -75,6 +77,6 @@ def _plane(run: Run) -> xr.Dataset:
     plane = _sampled(run, dict.fromkeys(shown, np.linspace(-1, 1, 161)), derived)
     return (
         plane.assign(p=plane["p"].copy(data=plane["p"] - hydrostatic(plane["p"], up))).rename(p=DYNAMIC)
-        if run.fitted.up
+        if run.fitted.up and "p" in plane
         else plane
     )

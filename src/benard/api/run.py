@@ -21,7 +21,9 @@ SUMMARY = "summary.json"
 DIAGNOSTICS = "diagnostics.nc"
 REPORT = "report.html"
 MEMBERS = "members"
-FILES = (MODEL, CASE, HISTORY, CHECKPOINT, SUMMARY, DIAGNOSTICS, REPORT)
+PARTS = "parts"
+PLAN = f"{PARTS}/plan.npz"
+FILES = (MODEL, CASE, HISTORY, CHECKPOINT, SUMMARY, DIAGNOSTICS, REPORT, PLAN)
 
 
 class Run:
@@ -35,11 +37,14 @@ class Run:
         return f"Run('{self.path}')"
 
     def _file(self, name: str) -> Path:
-        if not (self.path / name).is_file():
+        if not self.has(name):
             raise InputError(
                 f"{self.path} has no {name}. Give the folder of a fit that ended, or end it with --resume."
             )
         return self.path / name
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).is_file()
 
     def text(self, name: str) -> str:
         return self._file(name).read_text("utf-8")

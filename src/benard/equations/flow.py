@@ -1,6 +1,7 @@
 """Incompressible flow: Boussinesq convection, and Navier-Stokes when there is no temperature."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import combinations
@@ -53,6 +54,10 @@ class Flow:
 
     def heat(self, f: Fields, name: str = "T") -> Array:
         return f.material(name) - self.coefficient("diffusivity", f) * f.lap(name)
+
+    def fields(self, axes: Iterable[str]) -> list[str]:
+        """The velocity along these axes, and the temperature if there is one."""
+        return [VELOCITY[axis] for axis in axes if axis in VELOCITY] + ["T"] * bool(self.diffusivity)
 
     def equations(self, space: tuple[str, ...]) -> list[Equation]:
         found = [Equation(f"momentum_{axis}", partial(self.momentum, axis), 2.0) for axis in space]

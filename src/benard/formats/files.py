@@ -20,9 +20,9 @@ Source: TypeAlias = str | Path | xr.Dataset | pd.DataFrame
 
 WRITERS = (".nc", ".csv", ".pvd")
 READERS: dict[str, Callable[[Path, DataTable], xr.Dataset]] = {
-    **dict.fromkeys((".nc", ".nc4", ".cdf"), lambda path, options: netcdf.read(path)),
+    **dict.fromkeys((".nc", ".nc4", ".cdf", ".zarr"), lambda path, options: netcdf.opened(path)),
     **dict.fromkeys((".csv", ".tsv", ".txt", ".dat", ".vec", ".tec"), text.read),
-    **dict.fromkeys((".h5", ".hdf5"), hdf5.read),
+    **dict.fromkeys((".h5", ".hdf5"), hdf5.opened),
     **dict.fromkeys(vtk.SUFFIXES, vtk.read),
     ".mat": arrays.read_matlab,
     ".npz": arrays.read_npz,
@@ -36,10 +36,21 @@ def suffix_of(path: Path, known: tuple[str, ...]) -> str:
     return path.suffix.lower()
 
 
+def is_data(path: Path) -> bool:
+    """A file, or the folder that a Zarr store is."""
+    return path.is_dir() if path.suffix.lower() == ".zarr" else path.is_file()
+
+
 def read(source: Source, options: DataTable = PLAIN) -> xr.Dataset:
     """A file, a dataset or a table, as a dataset with the usual names, and with its units as attributes."""
+    with opened(source, options) as data:
+        return netcdf.loaded(data) if isinstance(source, str | Path) else data
+
+
+def opened(source: Source, options: DataTable = PLAIN) -> xr.Dataset:
+    """Like `read`, but the values of NetCDF, HDF5 and Zarr stay on disk. Closing it releases the file."""
     if isinstance(source, str | Path):
-        if not Path(source).is_file():
+        if not is_data(Path(source)):
             raise InputError(f"The file {source} does not exist. Check the path.")
         try:
             data, label = READERS[suffix_of(Path(source), tuple(READERS))](Path(source), options), str(source)
@@ -54,19 +65,22 @@ def read(source: Source, options: DataTable = PLAIN) -> xr.Dataset:
         data, label = source if isinstance(source, xr.Dataset) else source.to_dataset(), "The dataset"
     else:
         raise InputError(f"Data must be a path, an xarray Dataset or a pandas DataFrame, not {type(source).__name__}.")
+    close = data.close if isinstance(source, str | Path) else None
     data = piv.masked(renamed(netcdf.with_usual_axes(data), label, options.names))
     if "t" in data.variables and data["t"].dtype.kind in "Mm":
         times = data["t"].values - (np.datetime64(0, "s") if data["t"].dtype.kind == "M" else 0)
         unit = "s since 1970-01-01" if data["t"].dtype.kind == "M" else "s"
         data = units.replaced(data, {"t": (data["t"].dims, times / np.timedelta64(1, "s"), {"units": unit})})
-    return timed(_calibrated(data, options), options)
+    data = timed(_calibrated(data, options), options)
+    data.set_close(close)
+    return data
 
 
 def _calibrated(data: xr.Dataset, options: DataTable) -> xr.Dataset:
     """With the units that the options give, and with pixels as lengths where they allow it."""
     found = {}
     for name in (str(name) for name in data.variables if kind_of(name)):
-        kind, values = str(kind_of(name)), data[name].values
+        kind, values = str(kind_of(name)), data[name].variable.to_base_variable()
         given = options.units.get(name.removesuffix(units.DEVIATION), options.units.get(kind, ""))
         unit = stated(data[name]) or units.spelt(given, kind).replace("px", "pixel")
         if "pixel" in unit and options.pixel_size and values.dtype.kind in "fiu":
@@ -77,7 +91,7 @@ def _calibrated(data: xr.Dataset, options: DataTable) -> xr.Dataset:
         if kind == "velocity" and pulse and per_pulse(unit):
             values, unit = values / units.quantity(pulse, "s", "The pulse interval"), unit.partition("/")[0] + "/s"
         if unit != stated(data[name]):
-            found[name] = data[name].dims, values, {"units": unit}
+            found[name], values.attrs = values, {"units": unit}
     return units.replaced(data, found)
 
 

@@ -6,6 +6,8 @@ from typing import Any
 import h5py
 import numpy as np
 import xarray as xr
+from xarray.backends import BackendArray
+from xarray.core import indexing
 
 from benard.errors import InputError
 from benard.formats import netcdf
@@ -13,11 +15,28 @@ from benard.formats.names import components, meaning
 from benard.problem.case import DataTable
 
 
-def read(path: Path, options: DataTable) -> xr.Dataset:
+class _Stored(BackendArray):
+    """An array in a file, which is opened for each read. So it can be sent to another process."""
+
+    def __init__(self, array: h5py.Dataset) -> None:
+        self.path, self.name = Path(array.file.filename).resolve(), array.name
+        self.shape, self.dtype = array.shape, array.dtype
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> np.ndarray:
+        with h5py.File(self.path) as file:
+            support = indexing.IndexingSupport.OUTER_1VECTOR
+            return indexing.explicit_indexing_adapter(key, self.shape, support, file[self.name].__getitem__)
+
+
+def _unread(array: h5py.Dataset, dims: list[str]) -> xr.Variable:
+    return xr.Variable(dims, indexing.LazilyIndexedArray(_Stored(array)))
+
+
+def opened(path: Path, options: DataTable) -> xr.Dataset:
     try:
         with h5py.File(path) as file:
             layout = _dedalus if "tasks" in file else _well if "t0_fields" in file else None
-            data = layout(file, options) if layout else netcdf.read(path)
+            data = layout(file, options) if layout else netcdf.opened(path)
     except (OSError, KeyError, IndexError, RuntimeError) as error:
         raise InputError(f"{path} is truncated, damaged or not HDF5 ({error}). Copy or export it again.") from error
     if layout and "buoyancy" in data and not any(meaning(str(name), options.names)[0] == "T" for name in data):
@@ -44,10 +63,10 @@ def _dedalus(file: h5py.File, options: DataTable) -> xr.Dataset:
             labels = (dim.label, *(f"{dim.label}_{i}" for i in range(2, len(file["tasks"]) + 2)))
             dims.append(next(label for label in labels if np.array_equal(lines.setdefault(label, nodes), nodes)))
         if rank == 1:
-            parts = components(name, np.moveaxis(task[:], 1, -1), [dim.label for dim in axes], options.names)
-            found |= {part: (dims, values) for part, values in parts.items()}
+            vector = _unread(task, ["t", "component", *dims[1:]])
+            found |= components(name, vector, [dim.label for dim in axes], options.names, 1)
         elif not rank:
-            found[name] = dims, task[:]
+            found[name] = _unread(task, dims)
     return xr.Dataset(found, lines)
 
 
@@ -58,10 +77,11 @@ def _well(file: h5py.File, options: DataTable) -> xr.Dataset:
     count, index = min(map(len, fields.values()), default=0), (options.trajectory or 1) - 1
     if index >= count:
         raise InputError(f"{file.filename} has {count} trajectories. Choose one of them with --trajectory.")
-    found: dict[str, np.ndarray] = {}
+    found: dict[str, xr.Variable] = {}
     for name, array in fields.items():
         vector = array.parent.name.endswith("t1_fields")
-        found |= components(name, array[index], axes, options.names) if vector else {name: array[index]}
+        values = _unread(array, ["trajectory", "t", *axes, *["component"] * vector])[index]
+        found |= components(name, values, axes, options.names) if vector else {name: values}
     lines = {name[0]: file["dimensions"][name][()] for name in ("time", *axes)}
     scalars = {
         ours: file["scalars"][theirs][()]
@@ -74,7 +94,7 @@ def _well(file: h5py.File, options: DataTable) -> xr.Dataset:
         else {}
     )
     return xr.Dataset(
-        {name: (["t", *axes], values) for name, values in found.items()},
+        found,
         {name: line[index] if line.ndim > 1 else line for name, line in lines.items()},
         {name: float(np.ravel(value)[index % np.size(value)]) for name, value in scalars.items()} | notes,
     )

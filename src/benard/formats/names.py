@@ -3,10 +3,9 @@
 import re
 from collections.abc import Mapping, Sequence
 
-import numpy as np
 import xarray as xr
 
-from benard.equations.record import VELOCITY
+from benard.equations.record import VELOCITY, Array
 from benard.errors import InputError
 from benard.units import CORE, DEVIATION, KINDS, kind_of, linear, spelt
 
@@ -100,7 +99,10 @@ def renamed(data: xr.Dataset, source: str, mapping: Mapping[str, str]) -> xr.Dat
     return data
 
 
-def components(name: str, values: np.ndarray, axes: Sequence[str], mapping: Mapping[str, str]) -> dict[str, np.ndarray]:
-    """A vector, whose last axis has a component for each of the axes, as separate variables."""
+def components(
+    name: str, values: Array, axes: Sequence[str], mapping: Mapping[str, str], place: int = -1
+) -> dict[str, Array]:
+    """A vector, whose dimension at `place` has a component for each of the axes, as separate variables."""
+    before = (slice(None),) * (place % values.ndim)
     velocity = name == mapping["velocity"] if "velocity" in mapping else name.lower() in VECTORS
-    return {VELOCITY[axis] if velocity else f"{name} along {axis}": values[..., i] for i, axis in enumerate(axes)}
+    return {VELOCITY[axis] if velocity else f"{name} along {axis}": values[(*before, i)] for i, axis in enumerate(axes)}

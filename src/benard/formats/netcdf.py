@@ -1,7 +1,10 @@
-"""NetCDF files, classic and version 4, on plain or staggered grids."""
+"""NetCDF files, classic and version 4, and Zarr stores, on plain or staggered grids."""
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +19,34 @@ PLACED = re.compile(r"([xyz])(?:C|F|_[cfa]{3}|_face|_cent(?:er|re)|_\d+)")
 CF_NAMES = {"t": "time", "T": "temperature", "p": "pressure"} | {c: f"velocity along {a}" for a, c in zip("xyz", "uvw")}
 
 
-def read(path: Path) -> xr.Dataset:
+@contextmanager
+def _reading(path: object, kind: str) -> Iterator[None]:
     try:
-        return xr.load_dataset(path, decode_times=False, decode_timedelta=False)
+        yield
     except (OSError, ValueError, KeyError, IndexError, TypeError, RuntimeError) as error:
-        cause = str(error).splitlines()[0] if isinstance(error, OSError) else "its contents are not recognised"
-        raise InputError(f"{path} is truncated, damaged or not NetCDF ({cause}). Copy or export it again.") from error
+        cause = str(error).partition("\n")[0] if isinstance(error, OSError) else "its contents are not recognised"
+        raise InputError(f"{path} is truncated, damaged or not {kind} ({cause}). Copy or export it again.") from error
+
+
+def opened(path: Path) -> xr.Dataset:
+    """A NetCDF file or a Zarr store, of which only the axes have been read."""
+    zarr = path.suffix.lower() == ".zarr"
+    if zarr and not find_spec("zarr"):
+        raise InputError(f'{path} needs the library for Zarr. Install it with pip install "benard[zarr]".')
+    options: dict[str, Any] = {"engine": "zarr", "consolidated": False} if zarr else {}
+    with _reading(path, "Zarr" if zarr else "NetCDF"):
+        return xr.open_dataset(path.resolve(), decode_times=False, decode_timedelta=False, cache=False, **options)
+
+
+def loaded(data: xr.Dataset) -> xr.Dataset:
+    """The values in memory."""
+    with _reading(data.encoding.get("source", "A data file"), "what its header says"):
+        return data.compute()
+
+
+def read(path: Path) -> xr.Dataset:
+    with opened(path) as data:
+        return loaded(data)
 
 
 def with_usual_axes(data: xr.Dataset) -> xr.Dataset:

@@ -2,22 +2,25 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 import numpy as np
 import xarray as xr
 
 from benard.errors import InputError
-from benard.formats import files, table
+from benard.formats import files, netcdf, table
 from benard.problem.case import DataTable
 from benard.units import stated
 
 WHOLE, DECIMAL = r"\d+", r"\d+(?:\.\d+)?"
 
 
-def read_all(sources: Sequence[files.Source], options: DataTable) -> list[xr.Dataset]:
-    """Files in one folder whose names differ by a number alone are a series. One with no times gets `frame` numbers."""
+def read_all(sources: Sequence[files.Source], options: DataTable, most: float = np.inf) -> list[xr.Dataset]:
+    """Files in one folder whose names differ by a number alone are a series. One with no times gets `frame` numbers.
+
+    Past the `most` bytes in all, grids stay on disk and apart, until `loaded` reads and joins them.
+    """
     found = [files.read(source, options) for source in sources if not isinstance(source, str | Path)]
     series: dict[tuple[Path, str], list[Path]] = defaultdict(list)
     for path in dict.fromkeys(p for source in sources if isinstance(source, str | Path) for p in _listed(Path(source))):
@@ -25,13 +28,17 @@ def read_all(sources: Sequence[files.Source], options: DataTable) -> list[xr.Dat
     numbered = [_numbered(paths) for paths in series.values()]
     first = min((min(frames) for frames in numbered if len(frames) > 1), default=0)
     for frames in numbered:
-        parts = [files.read(path, options) for path in frames.values()]
+        parts = handles = [files.opened(path, options) for path in frames.values()]
+        most -= sum(part.nbytes for part in parts)
         if len(parts) > 1:
             parts = [
                 part if {"t", "frame"} & set(part.variables) else _framed(part, n - first, options)
                 for n, part in zip(frames, parts)
             ]
-        found += joined(parts)
+        kept = most < 0 and all(_grid_of(part) for part in parts)
+        found += parts if kept else joined([netcdf.loaded(part) for part in parts])
+        for handle in handles:
+            handle.close()
     columns = {name for data in found for name in data.variables}
     for ours, theirs in options.names.items():
         if ours not in columns and ours != "velocity":
@@ -41,9 +48,25 @@ def read_all(sources: Sequence[files.Source], options: DataTable) -> list[xr.Dat
     return found
 
 
+def _grid_of(data: xr.Dataset) -> Hashable:
+    """What the snapshots of one grid have in common. It is empty for scattered points."""
+    space = [name for name in "xyz" if name in data.variables]
+    if "point" in data.dims or any(name not in data.dims and data[name].ndim for name in space):
+        return ()
+    return *(data[name].values.tobytes() for name in space), *sorted(map(str, data)), str(data.attrs.get("Ra"))
+
+
+def loaded(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
+    """In memory, with the snapshots of each grid as one dataset."""
+    grids: dict[Hashable, list[xr.Dataset]] = defaultdict(list)
+    for number, part in enumerate(parts):
+        grids[_grid_of(part) or number].append(netcdf.loaded(part))
+    return [whole for grid in grids.values() for whole in joined(grid)]
+
+
 def _listed(path: Path) -> list[Path]:
     """A file, or of a folder its ParaView or OpenFOAM index, or else its numbered data files."""
-    if not path.is_dir():
+    if not path.is_dir() or files.is_data(path):
         return [path]
     known = sorted(p for p in path.iterdir() if p.suffix.lower() in files.READERS and not p.name.startswith("."))
     found = [p for p in known if p.suffix.lower() in (".pvd", ".foam")] or [
@@ -72,13 +95,13 @@ def _numbered(paths: list[Path]) -> dict[float, Path]:
 def _framed(data: xr.Dataset, frame: float, options: DataTable) -> xr.Dataset:
     if list(data.dims) == ["point"]:
         return files.timed(data.assign(frame=("point", np.full(data.sizes["point"], frame))), options)
-    return files.timed(data.expand_dims(frame=[frame]), options)
+    return files.timed(data.assign_coords(frame=frame), options)
 
 
 def joined(parts: Sequence[xr.Dataset]) -> list[xr.Dataset]:
-    """Tables as one table, and snapshots of one grid as one dataset. Others, or those in other units, stay apart."""
-    forms = {tuple((name, part[name].dims, stated(part[name])) for name in part.variables) for part in parts}
-    if len(parts) < 2 or len(forms) > 1:
+    """Tables as one table, and snapshots of one grid as one dataset, if their units and Ra agree."""
+    forms = {frozenset((name, part[name].dims, stated(part[name])) for name in part.variables) for part in parts}
+    if len(parts) < 2 or len(forms) > 1 or len({str(part.attrs.get("Ra")) for part in parts}) > 1:
         return list(parts)
     if list(parts[0].dims) == ["point"]:
         return [xr.concat(parts, "point")]

@@ -40,7 +40,7 @@ class Model(ABC):
         return basis, np.linalg.solve(basis.matrix(times), values @ measure / measure.sum())
 
     @abstractmethod
-    def arrays(self) -> dict[str, np.ndarray]:
+    def arrays(self) -> Mapping[str, np.ndarray]:
         """All that `restore` needs besides the frame."""
 
     @classmethod

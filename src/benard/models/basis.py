@@ -47,6 +47,11 @@ class Basis:
     def cell_of(self, points: np.ndarray) -> np.ndarray:
         return np.clip(np.searchsorted(self.breaks, points, "right") - 1, 0, self.cells - 1)
 
+    def span(self, points: np.ndarray) -> slice:
+        """The functions that any of the points may lie under."""
+        cells = self.cell_of(points)
+        return slice(None) if self.periodic else slice(cells.min(), cells.max() + self.degree + 1)
+
     def local(self, points: np.ndarray, order: int) -> np.ndarray:
         """Like `matrix`, for the unfolded functions that cover each point's cell."""
         start, width = self.cell_of(points), self.degree + 1
@@ -86,3 +91,15 @@ class Basis:
 
 
 CONSTANT = Basis(np.array([-1.0, 1.0]), degree=0)
+
+WRAP = 20
+"""A node's pull on an interpolating spline falls below 1e-7 over so many others."""
+
+
+def interpolation(line: np.ndarray, periodic: bool = False) -> tuple[Basis, np.ndarray]:
+    """The not-a-knot splines on rising nodes, and the matrix from values at those to coefficients."""
+    turns, rows = np.divmod(np.arange(-WRAP * periodic, len(line) + WRAP * periodic), len(line))
+    nodes = line[rows] + 2 * turns
+    breaks = np.r_[min(nodes[0], -1), nodes[3:-3], max(nodes[-1], 1)]
+    basis = Basis(breaks, degree=min(DEGREE, len(nodes) - 1))
+    return basis, np.linalg.solve(basis.matrix(nodes), np.eye(len(line))[rows])

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
@@ -17,12 +17,14 @@ from benard.models.basis import Basis
 from benard.models.frame import Axis, Frame, Scale
 from benard.models.layered import Layered
 from benard.models.mlp import MLP
+from benard.models.packed import Packed
 from benard.models.points import Points
 from benard.models.spline import Spline
-from benard.storage import group, read_archive, write_archive
+from benard.models.tiled import Tiled
+from benard.storage import group, open_archive, write_archive
 from benard.units import Units
 
-KINDS: dict[str, type[Model]] = {"mlp": MLP, "spline": Spline, "layers": Layered}
+KINDS: dict[str, type[Model]] = {"mlp": MLP, "spline": Spline, "layers": Layered, "packed": Packed, "tiles": Tiled}
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,11 +89,11 @@ class Fitted:
         header |= {"flow": self.flow and asdict(self.flow), "solids": [asdict(shape) for shape in self.solids]}
         header |= {"units": asdict(self.units), "others": len(self.others)}
         others = {f"{i}:{name}": a for i, model in enumerate(self.others) for name, a in model.arrays().items()}
-        write_archive(path, header, self.model.arrays() | others)
+        write_archive(path, header, self.model.arrays(), others)
 
     @classmethod
-    def load(cls, path: Path) -> "Fitted":
-        header, arrays = read_archive(path)
+    def load(cls, path: Path | BinaryIO) -> "Fitted":
+        header, arrays = open_archive(path)
         try:
             kind, frame = KINDS[header["kind"]], _frame(header["frame"])
             return cls(

@@ -43,14 +43,16 @@ class Spline(Model):
 
     def _on_grid(self, name: str, points: Points) -> Partial:
         bases = self.bases[name]
+        spans = [basis.span(line) for basis, line in zip(bases, points.columns)]
+        core = np.ascontiguousarray(self.cores[name][tuple(spans)])
         # Axes that shrink go first, so that no partial product is larger than both the core and the result.
-        sequence = sorted(range(len(bases)), key=lambda axis: points.shape[axis] / bases[axis].size)
+        sequence = sorted(range(len(bases)), key=lambda axis: points.shape[axis] / core.shape[axis])
 
         def product(orders: tuple[int, ...]) -> np.ndarray:
             if not orders:
-                return self.cores[name]
+                return core
             axis = sequence[len(orders) - 1]
-            matrix = bases[axis].matrix(points.columns[axis], orders[-1]).astype(np.float32)
+            matrix = bases[axis].matrix(points.columns[axis], orders[-1])[:, spans[axis]].astype(np.float32)
             return along(shared(orders[:-1]), matrix, axis)
 
         shared = cache(product)

@@ -28,7 +28,8 @@ FEW_FRAMES = 12
 
 
 @numba.njit(nogil=True, fastmath=True, cache=True)
-def _gather(core: Array, strides: Array, corners: Array, a: Array, b: Array, c: Array, d: Array, out: Array) -> None:
+def _gather(core: Array, strides: Array, corners: Array, weights: Array, out: Array) -> None:
+    a, b, c, d = weights
     for n in range(len(corners)):
         total = np.float32(0)
         for i in range(a.shape[1]):
@@ -42,7 +43,8 @@ def _gather(core: Array, strides: Array, corners: Array, a: Array, b: Array, c: 
 
 
 @numba.njit(nogil=True, fastmath=True, cache=True)
-def _scatter(core: Array, strides: Array, corners: Array, a: Array, b: Array, c: Array, d: Array, pull: Array) -> None:
+def _scatter(core: Array, strides: Array, corners: Array, weights: Array, pull: Array) -> None:
+    a, b, c, d = weights
     for n in range(len(corners)):
         for i in range(a.shape[1]):
             for j in range(b.shape[1]):
@@ -96,7 +98,8 @@ class Windows:
         weights = np.ones((len(self.order), 1), np.float32)
         if self.lines[axis] is None:
             weights = self.bases[axis].local(self.columns[axis][self.order], order).astype(np.float32)
-        return np.pad(weights, [(0, 0), (0, (WIDEST - weights.shape[1]) * (axis == len(self.bases) - 1))])
+        spare = (WIDEST - weights.shape[1]) * (axis == len(self.bases) - 1)
+        return np.ascontiguousarray(np.pad(weights, [(0, 0), (0, spare)]))
 
     def _each(self, work: Callable[..., Array], local: Sequence[np.ndarray]) -> list[Array]:
         missing, count = AXES - len(local), len(self.order)
@@ -104,22 +107,22 @@ class Windows:
         weights = [np.ones((count, 1), np.float32)] * missing + list(local)
         step = max(-(-count // PARTS), 5000)
         parts = [slice(start, start + step) for start in range(0, count, step)]
-        return list(_threads().map(lambda rows: work(rows, strides, *(w[rows] for w in weights)), parts))
+        return list(_threads().map(lambda rows: work(rows, strides, tuple(w[rows] for w in weights)), parts))
 
     def values(self, core: Array, local: Sequence[np.ndarray]) -> np.ndarray:
         """At the ordered points, from a core that the `first` matrices have been applied to."""
         flat, out = np.r_[np.asarray(core).ravel(), np.zeros(WIDEST, np.float32)], np.empty(len(self.order), np.float32)
-        self._each(lambda rows, strides, *w: _gather(flat, strides, self.corners[rows], *w, out[rows]), local)
+        self._each(lambda rows, strides, w: _gather(flat, strides, self.corners[rows], w, out[rows]), local)
         return out
 
     def transposed(self, pull: Array, local: Sequence[np.ndarray]) -> np.ndarray:
         pull, total = np.array(pull), np.zeros(math.prod(self.shape) + WIDEST, np.float32)
 
-        def work(rows: slice, strides: np.ndarray, *weights: np.ndarray) -> tuple[int, np.ndarray]:
+        def work(rows: slice, strides: np.ndarray, weights: Sequence[np.ndarray]) -> tuple[int, np.ndarray]:
             corners = self.corners[rows]
             reach = sum((w.shape[1] - 1) * stride for w, stride in zip(weights, strides))
             part = np.zeros(corners[-1] - corners[0] + reach + 1, np.float32)
-            _scatter(part, strides, corners - corners[0], *weights, pull[rows])
+            _scatter(part, strides, corners - corners[0], weights, pull[rows])
             return corners[0], part
 
         for start, part in self._each(work, local):

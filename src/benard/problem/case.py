@@ -20,6 +20,7 @@ from benard.problem.forms import (
     Property,
     Sought,
     Table,
+    Varied,
     Vector,
     either,
 )
@@ -43,7 +44,7 @@ Direction = Annotated[
 
 class EquationTable(Table):
     name: Literal["boussinesq", "navier-stokes", "reaction-advection-diffusion", "custom"] = "boussinesq"
-    Ra: Sought | None = None
+    Ra: Varied | None = None
     Pr: Sought | None = None
     scaling: Literal["thermal", "freefall"] | None = None
     viscosity: Sought | None = None

@@ -1,9 +1,10 @@
 """The box of a problem, from the case and the extent of the data."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import xarray as xr
 
 from benard.equations.record import SPACE
 from benard.errors import InputError
@@ -15,13 +16,10 @@ from benard.problem.observations import Block
 STRAY = 2e-3
 
 
-def axis_names(
-    case: Case, present: Collection[str], solved: bool = False, flat: Collection[str] = ()
-) -> tuple[str, ...]:
-    """The problem's axes. For a flow, neither steadiness nor two dimensions are assumed: the case has to say so.
-
-    Along the `flat` axes, all data lie at one place.
-    """
+def axis_names(case: Case, sources: Sequence[xr.Dataset], solved: bool = False) -> tuple[str, ...]:
+    """The problem's axes. For a flow, neither steadiness nor two dimensions are assumed: the case has to say so."""
+    present = {str(name) for data in sources for name in data.variables}
+    flat = [a for a in SPACE if all(a not in data.variables or data[a].min() == data[a].max() for data in sources)]
     stated = [name for name in SPACE if name in case.domain.intervals]
     found = [name for name in SPACE if name in present or name in stated]
     if solved:

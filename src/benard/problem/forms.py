@@ -83,6 +83,10 @@ def either(choice: str) -> Discriminator:
 Measure = Annotated[Constant | Formula, either('a number, or a quantity such as "40 mm"')]
 Property = Annotated[Constant | Formula | Guessed, either("a quantity, or { guess = ... }")]
 Sought = Annotated[Annotated[Positive, Tag("<number>")] | Guessed, either("a number or { guess = ... }")]
+Varied = Annotated[
+    Annotated[Positive, Tag("<number>")] | Guessed | Ranged,
+    either("a number, { guess = ... } or { range = [low, high] }"),
+]
 Parameter = Annotated[Constant | Ranged | Guessed, either("a number, { range = [low, high] } or { guess = ... }")]
 Coefficient = Annotated[Constant | Ranged | Formula, either("a number, an expression or a range")]
 Vector = Annotated[

@@ -24,10 +24,12 @@ def numbers(array: xr.DataArray) -> np.ndarray:
 
 
 def with_names(data: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
-    """The dataset with these names found in any letter case."""
+    """The dataset with these names found in any letter case, or else among its attributes."""
     missing = {name.lower(): name for name in names if name not in data.variables}
     found = {missing[str(old).lower()]: old for old in data.variables if str(old).lower() in missing}
-    return data.rename({old: new for new, old in found.items()})
+    stated = {name: data.attrs[name] for name in missing.values() if name not in found and name in data.attrs}
+    stated = {name: np.squeeze(value) for name, value in stated.items() if np.size(value) == 1}
+    return data.rename({old: new for new, old in found.items()}).assign_coords(stated)
 
 
 def locate(data: xr.Dataset, axes: Sequence[str]) -> tuple[Points, tuple[str, ...]]:

@@ -10,7 +10,7 @@ from benard.equations.flow import Flow
 from benard.errors import InputError
 from benard.models.frame import Scale
 from benard.problem.case import FLOW_KEYS, NEEDED_KEYS, Case
-from benard.problem.forms import Unknown
+from benard.problem.forms import Range, Unknown
 
 FLUID_KEYS = ("viscosity", "diffusivity", "expansion")
 
@@ -23,6 +23,8 @@ def _numbers(case: Case) -> dict[str, Any]:
 
 def _guess(name: str, value: Any, positive: bool) -> float:
     guess = value.guess if isinstance(value, Unknown) else value
+    if isinstance(guess, Range):
+        raise InputError(f"{name} is a range, and only `fit` takes one. Give a number.")
     if not isinstance(guess, int | float) or (positive and guess <= 0):
         raise InputError(f"The guess for {name} is {guess!r}. Give a{' positive' * positive} number.")
     return float(guess)

@@ -52,6 +52,12 @@ class Problem:
     solids: tuple[Shape, ...] = ()
     geometry: Geometry | None = None
     """Present when the problem is to solve an equation, with or without data, and not to reconstruct a flow."""
+    borrowed: frozenset[str] = frozenset()
+    """The fields whose only data come from another model, such as a tile's neighbours."""
+
+    @property
+    def measured(self) -> set[str]:
+        return set(self.observed) - self.borrowed
 
     @property
     def layered(self) -> bool:
@@ -98,7 +104,7 @@ class Problem:
     @property
     def anchored(self) -> set[str]:
         """The fields whose value is given somewhere, by data or by a wall."""
-        return {*self.observed, *(wall.field for wall in self.walls if not wall.flux and wall.guess is None)}
+        return {*self.measured, *(wall.field for wall in self.walls if not wall.flux and wall.guess is None)}
 
     @cached_property
     def snapshots(self) -> int:
@@ -133,8 +139,7 @@ class Problem:
 def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equation] = (), seed: int = 0) -> Problem:
     """The case and the data are in plain, consistent numbers."""
     solved = _solved(case, bool(sources))
-    flat = [a for a in SPACE if all(a not in data.variables or data[a].min() == data[a].max() for data in sources)]
-    coordinates = axis_names(case, {str(name) for data in sources for name in data.variables}, solved, flat)
+    coordinates = axis_names(case, sources, solved)
     space = tuple(name for name in coordinates if name in SPACE)
     symbols, unknowns = symbols_of(case, space), unknowns_of(case)
     names = (*coordinates, *(axis.name for axis in symbols.ranges))
@@ -144,8 +149,7 @@ def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equ
     equations = [*(flow.equations(space) if flow else [transport.equation] if transport else ()), *extra]
     weight = 1.0 if solved else PHYSICS
     terms = [Term(eq.name, eq.residual, requests_of(eq.residual, names), weight=weight * eq.weight) for eq in equations]
-    read = {name for name, _ in requests_in(terms)} - set(unknowns)
-    fields = [name for name in FIELD_ORDER if name in read] + sorted(read - set(FIELD_ORDER))
+    fields = in_order({name for name, _ in requests_in(terms)} - set(unknowns))
     _check_terms(terms, sources, fields, names)
 
     solids = solids_of(case, space, flow.up if flow else space[-1])
@@ -189,6 +193,10 @@ def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equ
         if name not in problem.names:
             raise InputError(f"training.weights names the unknown term '{name}'. {suggestion(name, problem.names)}")
     return problem if problem.layered else replace(problem, terms=_sized(problem))
+
+
+def in_order(fields: set[str]) -> list[str]:
+    return [name for name in FIELD_ORDER if name in fields] + sorted(fields - set(FIELD_ORDER))
 
 
 def _with_walls(terms: list[Term], walls: list[Wall], solids: Mapping[str, Shape], axes: Sequence[Axis]) -> list[Term]:

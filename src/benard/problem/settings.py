@@ -1,5 +1,6 @@
 """A case's tables that say how to fit: [training] and [padding]."""
 
+import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
@@ -57,6 +58,8 @@ class TrainingTable(Table):
     held_out: Annotated[Number, Field(ge=0, le=0.5)] = 0.03
     memory: Positive = 4.0
     ensemble: Annotated[int, Field(ge=3, le=100, strict=True)] | None = None
+    tolerance: Annotated[Number, Field(ge=1e-4, le=0.5)] | None = None
+    tiles: dict[Literal["t", "x", "y", "z"], Annotated[int, Field(ge=1, le=10_000, strict=True)]] | None = None
     robust: bool = True
     weights: dict[str, Positive] = {}
     optimisers: Annotated[tuple[Literal["adam", "soap", "lbfgs"], ...], Field(min_length=1)] | None = None
@@ -86,6 +89,15 @@ class TrainingTable(Table):
     @classmethod
     def _preset(cls, given: Any) -> Any:
         return PRESETS.get(str(given.get("preset")), {}) | dict(given) if isinstance(given, Mapping) else given
+
+    @pydantic.field_validator("tolerance", mode="before")
+    @classmethod
+    def _share(cls, given: Any) -> Any:
+        if isinstance(given, str) and (found := re.fullmatch(r"\s*(\d*[.,]?\d+(?:[eE]-?\d+)?)\s*(%?)\s*", given)):
+            given = float(found[1].replace(",", ".")) / (100 if found[2] else 1)
+        if given is not None and not (isinstance(given, float) and 1e-4 <= given <= 0.5):
+            raise ValueError(f"{given!r} is not a share from 0.01% to 50%. Write one percent as 1% or 0.01.")
+        return given
 
     @property
     def network_only(self) -> list[str]:

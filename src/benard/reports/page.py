@@ -18,7 +18,7 @@ def render(
     title: str,
     summary: Mapping[str, Any],
     case: str,
-    history: pd.DataFrame,
+    history: pd.DataFrame | None,
     own: Iterable[Section],
     plane: xr.Dataset,
     comparison: tuple[xr.Dataset, xr.Dataset] | None,
@@ -29,9 +29,11 @@ def render(
     sections = [
         ("Fields", _place(plane) + note, figures.maps([{str(name): array for name, array in plane.items()}])),
         *own,
-        ("Loss terms", unseen, figures.losses(history)),
     ]
-    if history.columns.str.startswith("gradient_").any():
+    if history is not None:
+        whose = " These are of the tile with the largest estimated error." * (summary.get("tiles", 1) > 1)
+        sections.append(("Loss terms", unseen + whose, figures.losses(history)))
+    if history is not None and history.columns.str.startswith("gradient_").any():
         sections.append(("Gradients", "A term far below the others hardly steers the fit.", figures.gradients(history)))
     sections += _compared(*comparison, plane) if comparison else ()
     scores = metrics.table(*comparison) if comparison else None

@@ -1,8 +1,25 @@
-"""What a fit may spend: wall time, steps, both, or as much as still helps."""
+"""What a fit may spend: memory; and wall time, steps, both, or as much as still helps."""
 
 import math
 import time
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+
+def memory_within(gigabytes: float) -> float:
+    """In bytes, the least of that, of what the machine has free, and of any cap on this process or its container."""
+    process = psutil.Process()
+    used = process.memory_info()
+    limits = [1e9 * gigabytes, psutil.virtual_memory().available + used.rss]
+    with suppress(AttributeError):  # Not every system has these.
+        caps = (process.rlimit(psutil.RLIMIT_AS)[0], used.vms), (process.rlimit(psutil.RLIMIT_DATA)[0], used.data)
+        limits += [cap - taken + used.rss for cap, taken in caps if cap > 0]
+    with suppress(OSError, ValueError):
+        limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    return min(limits)
 
 
 @dataclass

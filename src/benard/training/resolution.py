@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
-import psutil
 from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import gaussian_filter1d
 
@@ -14,6 +13,7 @@ from benard.models.basis import CONSTANT, DEGREE, Basis
 from benard.models.spline import Spline
 from benard.problem.problem import Problem
 from benard.problem.terms import requests_in
+from benard.training.budget import memory_within
 from benard.training.smoothness import ORDER, roughness
 from benard.training.spline_loss import Bases, collocations, surface_points
 
@@ -126,10 +126,7 @@ def memory_needed(problem: Problem, bases: Bases) -> float:
 
 
 def memory_allowed(problem: Problem) -> float:
-    """The case's limit, or what the machine has, whichever is less."""
-    return min(
-        1e9 * problem.case.training.memory, psutil.virtual_memory().available + psutil.Process().memory_info().rss
-    )
+    return memory_within(problem.case.training.memory)
 
 
 def finest(problem: Problem, needs: Needs, cost: float, most: float = 1e3, size: float = math.inf) -> Bases:

@@ -18,7 +18,7 @@ from benard.training import resolution
 from benard.training.balance import balanced
 from benard.training.budget import Budget
 from benard.training.level import Level, LevelDescent
-from benard.training.method import SECOND_START, Check, Round, change, main_line, rms
+from benard.training.method import SECOND_START, Check, Round, change, main_line, rms, spread
 from benard.training.noise import matched
 from benard.training.schedule import LEVEL_STEPS, Schedule, first_cost
 from benard.training.smoothness import fitted_strengths
@@ -71,6 +71,8 @@ class SplineMethod:
         if not here:
             return self._round(model, model.bases, self.surveyor(None), main)
         moving = max(map(rms, change(self.problem, main[-2].fields, main[-1].fields).values()))
+        if len(history) - len(main) == 2 and self._within_tolerance(main[-1], moving):
+            return "the tolerance is met"
         if history[-1].stage != SECOND_START and not self.schedule.level_done(here, moving, budget):
             return self.schedule.ending(here, moving, budget) or self._round(model, model.bases, survey, main)
         if len(history) - len(main) < 2:
@@ -84,6 +86,14 @@ class SplineMethod:
                 return self._round(model, bases, survey, main)
         self.schedule = replace(self.schedule, last=True)
         return self._round(model, model.bases, survey, main)
+
+    def _within_tolerance(self, check: Check, moving: float) -> bool:
+        """With room for the rounding that follows. A held-out error has to show it."""
+        problem, tolerance = self.problem, self.problem.case.training.tolerance or 0.0
+        misses = (
+            check.checked.get(f"data_{n}", 1) ** 0.5 / spread(problem, n, check.fields[n]) for n in problem.observed
+        )
+        return bool(tolerance) and max(2 * moving, *misses) < 0.5 * tolerance
 
     def _descent(self, start: Spline, model: Spline, bases: Bases, survey: Survey, main: list[Check]) -> LevelDescent:
         """A descent from `start`, with the prior and the preconditioner that suit `model`."""

@@ -1,0 +1,136 @@
+"""Many fitted models as one: tiles that blend where they overlap, or whole runs at several values of a parameter."""
+
+import io
+import itertools
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from benard.equations.record import LAPLACIAN, SPACE, Array, Request
+from benard.models.base import Model
+from benard.models.basis import DEGREE, Basis, interpolation
+from benard.models.blend import unwrapped, weight
+from benard.models.frame import Axis, Frame
+from benard.models.points import Points
+from benard.storage import Lazy, group
+
+if TYPE_CHECKING:
+    from benard.models.fitted import Fitted
+
+KEPT = 8
+"""The most tiles in memory."""
+
+
+@dataclass(frozen=True, eq=False)
+class Tiled(Model):
+    """`files` give the bytes of each tile's own model file. `ramps` has a ramp for each tile and axis, in the core's
+    units; along a parameter, that holds the tile's value. `levels` are splines in time that shift tiles' pressures."""
+
+    frame: Frame
+    ramps: np.ndarray
+    files: Sequence[Callable[[], np.ndarray]]
+    levels: Mapping[int, np.ndarray] = field(default_factory=dict)
+    kind = "tiles"
+
+    @classmethod
+    def over(cls, axes: Sequence[Axis], ramps: np.ndarray, files: Sequence[Callable[[], np.ndarray]]) -> "Tiled":
+        """With the first tile's scales. A slope only marks the upright axis."""
+        scales = _opened(files[0]()).frame.scales
+        scales = {name: replace(scale, slope=dict.fromkeys(scale.slope, 0.0)) for name, scale in scales.items()}
+        return cls(Frame(tuple(axes), scales), ramps, files)
+
+    @cached_property
+    def tile(self) -> Callable[[int], "Fitted"]:
+        files = self.files
+        return lru_cache(KEPT)(lambda index: _opened(files[index]()))
+
+    def covers(self, points: Points) -> Iterator[tuple[int, Any, Points]]:
+        """Each tile with weight at some points in the core's units, their index, and the points as it sees them."""
+        free = np.array([axis.periodic or axis.parameter for axis in self.frame.axes])
+        low, high = ([end(column) for column in points.columns] for end in (np.min, np.max))
+        for index in np.flatnonzero((free | (self.ramps[..., 0] < high) & (self.ramps[..., 3] > low)).all(1)).tolist():
+            along = list(zip(self.frame.axes, self.ramps[index]))
+            columns = [unwrapped(axis, ramp[0], x) for (axis, ramp), x in zip(along, points.columns)]
+            inside = [axis.parameter | (x > ramp[0]) & (x < ramp[3]) for (axis, ramp), x in zip(along, columns)]
+            rows = [np.flatnonzero(mask) for mask in (inside if points.gridded else [np.all(inside, 0)])]
+            if all(map(len, rows)):
+                plain = all(row[-1] - row[0] < len(row) for row in rows)
+                where = tuple(slice(row[0], row[-1] + 1) for row in rows) if plain else np.ix_(*rows)
+                yield index, where, Points(tuple(x[r] for x, r in zip(columns, itertools.cycle(rows))), points.gridded)
+
+    def weights(self, index: int, points: Points, derivative: Sequence[str] = ()) -> Array:
+        """A derivative of a tile's weight, at points as it sees them."""
+        factors = []
+        for place, (axis, x) in enumerate(zip(self.frame.axes, points.mesh)):
+            ramp, order = self.ramps[index, place], derivative.count(axis.name)
+            if axis.parameter:
+                basis, matrix = interpolation(axis.to_unit(self.ramps[:, place, 0]))
+                unit = axis.to_unit(x)
+                factors.append(basis.values(matrix[:, index], unit, order) / axis.stretch(unit) ** order)
+            elif order or not ramp[1] <= x.min() <= x.max() <= ramp[2]:
+                factors.append(weight(ramp, x, order))
+        return math.prod(factors)
+
+    def values(self, index: int, requests: Sequence[Request], points: Points) -> dict[Request, np.ndarray]:
+        """A tile's own results in the core's units, with its pressure at the common level."""
+        tile = self.tile(index)
+        own = Points(points.columns[: len(tile.frame.axes)], points.gridded)
+        spare = tuple(range(len(own.shape), len(points.shape)))
+        found = {request: np.expand_dims(array, spare) for request, array in tile.evaluate(requests, own).items()}
+        for name, derivative in requests if index in self.levels else ():
+            if name == "p" and set(derivative) <= {"t"}:
+                axis, level, order = tile.frame.axes[0], self.levels[index], len(derivative)
+                shift = level_basis(len(level)).values(level, axis.to_unit(points.mesh[0]), order)
+                found[name, derivative] = found[name, derivative] + shift / axis.half**order
+        return found
+
+    def evaluate(self, requests: Sequence[Request], points: Points) -> dict[Request, np.ndarray]:
+        frame, totals = self.frame, {request: np.zeros(points.shape) for request in requests}
+        rules = {request: list(self._product_rule(request)) for request in requests}
+        for index, where, part in self.covers(Points(tuple(frame.place(points.columns).values()), points.gridded)):
+            weights = {d: self.weights(index, part, d) for d in {d for rule in rules.values() for d, _ in rule}}
+            terms = [(r, weights[d], own) for r, rule in rules.items() for d, own in rule if np.any(weights[d])]
+            values = self.values(index, sorted({own for *_, own in terms}), part) if terms else {}
+            for request, factor, own in terms:
+                totals[request][where] += factor * values[own] if np.ndim(factor) else values[own]
+        for request, total in totals.items():
+            plain = replace(frame, scales={request[0]: replace(frame.scales[request[0]], slope={})})
+            base = plain.physical(request, 0.0, points.mesh)
+            total -= base
+            total /= plain.physical(request, 1.0, points.mesh) - base
+        return totals
+
+    def _product_rule(self, request: Request) -> Iterator[tuple[tuple[str, ...], Request]]:
+        """The terms of a request: a derivative of the weight, and what it multiplies."""
+        name, derivative = request
+        space = [axis for axis in self.frame.names if axis in SPACE]
+        for axes in [(axis, axis) for axis in space] if derivative == LAPLACIAN else [derivative]:
+            for chosen in itertools.product((False, True), repeat=len(axes)):
+                rest = tuple(axis for axis, taken in zip(axes, chosen) if not taken)
+                if not any(self.frame.axis(axis).parameter for axis in rest):
+                    yield tuple(itertools.compress(axes, chosen)), (name, rest)
+
+    def arrays(self) -> Lazy:
+        levels = {f"level:{index}": level.copy for index, level in self.levels.items()}
+        return Lazy({"ramps": self.ramps.copy} | levels | {f"tile:{i}": file for i, file in enumerate(self.files)})
+
+    @classmethod
+    def restore(cls, frame: Frame, arrays: Mapping[str, np.ndarray]) -> "Tiled":
+        assert isinstance(arrays, Lazy)
+        ramps, levels = arrays["ramps"], {int(index): level for index, level in group(arrays, "level").items()}
+        return cls(frame, ramps, [arrays.makers[f"tile:{i}"] for i in range(len(ramps))], levels)
+
+
+def level_basis(size: int) -> Basis:
+    degree = min(DEGREE, size - 1)
+    return Basis(np.linspace(-1, 1, size - degree + 1), degree=degree)
+
+
+def _opened(file: np.ndarray) -> "Fitted":
+    from benard.models.fitted import Fitted  # A model file holds tiles, and each of those is a model file.
+
+    return Fitted.load(io.BytesIO(file.tobytes()))

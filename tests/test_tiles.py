@@ -1,0 +1,108 @@
+"""Fits in tiles: what they exchange, their pressure, their workers, and what survives a failure."""
+
+import errno
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from dataclasses import replace
+
+import numpy as np
+import psutil
+import pytest
+import tomli_w
+import xarray as xr
+from flows import errors, kovasznay, sampled, thinned, vortex_fields
+from test_surrogate import CASE, fine, fit
+
+import benard
+from benard import InputError
+from benard.models.points import Points
+from benard.tiles.pool import pooled_work
+from benard.tiles.seams import levelled
+
+MANY = {"tolerance": 0.001, "tiles": {"t": 4, "x": 3, "y": 2}}
+
+
+def test_tiles_recover_a_hidden_pressure_with_one_gauge(tmp_path):
+    flow, case = kovasznay()
+    run = fit(tmp_path, thinned(flow, "uv", 0.5), case=case, tiles={"x": 2}, steps=90)
+    assert errors(run, flow).max() < 2
+    x, y = np.linspace(-0.5, 1, 601)[:-1] + 1 / 800, np.linspace(-0.49, 0.49, 50)
+    pressure = benard.predict(run, {"x": x, "y": y})["p"]
+    assert abs(pressure.mean()) < 1e-3 * pressure.std()
+    assert run.summary["seam_pct"]["p"] < 2
+    assert run.diagnostics["uncertainty_p"].notnull().all()
+    assert "in 2 parts" in benard.report(run, flow).read_text()
+
+
+def test_pressures_at_any_levels_come_to_one_with_no_mean(tmp_path):
+    flow = fine()
+    model = fit(tmp_path, flow.assign(p=flow["p"] + np.sin(flow.t)), **MANY).fitted.model
+    other = fit(tmp_path, flow.assign(p=flow["p"] - flow.t), "other", **MANY).fitted.model
+    mixed = [(model, other)[index % 5 % 2].files[index] for index in range(len(model.files))]
+    fixed = levelled(replace(model, files=mixed), flow.t.values)
+    truth = sampled(vortex_fields, t=np.linspace(0, 4, 29), x=np.linspace(0, 6, 31), y=np.linspace(0, 3, 17))["p"]
+    unit = model.frame.to_unit(Points(tuple(truth[name].values for name in "txy"), True))
+    found = model.frame.physical(("p", ()), fixed.evaluate([("p", ())], unit)["p", ()], unit.mesh)
+    np.testing.assert_allclose(found, truth, atol=6e-3)
+
+
+def test_workers_listen_on_loopback_alone_and_one_may_be_killed(tmp_path):
+    environment, expected = dict(os.environ), fit(tmp_path, fine(), "here", **MANY).path / "model.npz"
+    with pooled_work(2, None) as pool:
+        workers = list(pool.client.run(os.getpid).values())
+        sockets = [s for pid in (os.getpid(), *workers) for s in psutil.Process(pid).net_connections()]
+        assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1"}
+
+        def kill():
+            while not list(tmp_path.glob("there/parts/*/summary.json")):
+                time.sleep(0.005)
+            os.kill(workers[0], signal.SIGKILL)
+
+        threading.Thread(target=kill, daemon=True).start()
+        run = fit(tmp_path, fine(), "there", scheduler=pool.client.scheduler.address, **MANY)
+        assert workers[0] not in pool.client.run(os.getpid).values()
+    assert (run.path / "model.npz").read_bytes() == expected.read_bytes()
+    assert dict(os.environ) == environment
+
+
+def test_a_killed_client_resumes_to_the_same_model_and_keeps_its_tiles(tmp_path):
+    fine().to_netcdf(tmp_path / "flow.nc")
+    (tmp_path / "case.toml").write_text(tomli_w.dumps(CASE))
+    words = "fit flow.nc --case case.toml --tolerance 0.001 --tiles t=4,x=3,y=2 -o run -q"
+    client = subprocess.Popen([sys.executable, "-m", "benard", *words.split()], cwd=tmp_path)
+    while not list(tmp_path.glob("run/parts/tile-2/summary.json")) and client.poll() is None:
+        time.sleep(0.002)
+    client.kill()
+    assert client.wait() == -signal.SIGKILL
+    with pytest.raises(InputError, match="has not ended"):
+        fit(tmp_path, fine(), **MANY)
+    with pytest.raises(InputError, match="differ"):
+        fit(tmp_path, 2 * fine(), resume=True)
+    run = benard.fit(out=tmp_path / "run", resume=True, progress=False)
+    whole = fit(tmp_path, tmp_path / "flow.nc", "whole", **MANY)
+    assert (run.path / "model.npz").read_bytes() == (whole.path / "model.npz").read_bytes()
+
+
+@pytest.mark.parametrize("name", ["plan.npz", "tile-2/.*model.npz", "run/.*model.npz", "run/.*summary.json"])
+def test_a_full_disk_leaves_a_good_model_and_the_fit_goes_on_later(tmp_path, monkeypatch, name):
+    flow, options, sync = fine(), {"tolerance": 0.001, "tiles": {"t": 2}, "append": True}, os.fsync
+    first, second = flow.isel(t=slice(20)), flow.isel(t=slice(20, None))
+    run = fit(tmp_path, first, **options)
+    before = benard.predict(run, first)
+
+    def full(descriptor):
+        if any(tmp_path.glob(f"**/{name if '*' in name else '.*' + name}")):
+            raise OSError(errno.ENOSPC, "No space left on device")
+        sync(descriptor)
+
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="No space left"):
+        patch.setattr(os, "fsync", full)
+        fit(tmp_path, second, **options)
+    xr.testing.assert_allclose(benard.predict(run.path, first), before)
+    run = fit(tmp_path, second, **options, resume=name != "plan.npz")
+    assert run.summary["tiles"] == 4
+    assert errors(run, flow).max() <= 0.1
