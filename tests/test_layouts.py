@@ -243,3 +243,10 @@ def test_several_sources_become_one_table_in_one_unit():
     assert found.isel(point=6)[["x", "T"]].reset_coords()[["x", "T"]].to_dataarray().values == pytest.approx(
         [0.01, 273.15]
     )
+
+
+@pytest.mark.parametrize("header", ['"# x [mm]","u [m/s]"', "x\xa0mm,u\xa0m/s", "x [mm],u [m/s]\nmm,-"])
+def test_a_header_that_a_spreadsheet_has_touched(tmp_path, header):
+    (tmp_path / "a.csv").write_text(f"{header}\n2,3\n4,5\n", "utf-8")
+    found = benard.convert(tmp_path / "a.csv", tmp_path / "a.nc")
+    assert (found["x"].values.tolist(), found["u"].values.tolist(), found["u"].units) == ([0.002, 0.004], [3, 5], "m/s")

@@ -52,7 +52,7 @@ def _parted(column: str) -> tuple[str, str]:
 def meaning(column: str, mapping: Mapping[str, str]) -> tuple[str | None, str]:
     """The usual name of a column, if it is a known one, and the unit that it states."""
     column = column.strip()
-    name, unit = _parted(column)
+    name, unit = _parted(" ".join(column.lstrip("#%").split()))
     for ours, theirs in mapping.items():
         if theirs in (column, name) and ours != "velocity":
             return ours, unit

@@ -67,7 +67,9 @@ def headed(head: list[str], mapping: Mapping[str, str]) -> Layout | None:
     cells = [cell.strip() for cell, column in zip(first, columns) if kind_of(meaning(column, mapping)[0])]
     worded = all(map(UNIT_CELL.fullmatch, cells)) and not all(re.fullmatch(GAP, cell, re.I) for cell in cells)
     if len(first) == len(columns) and worded:  # A row of units.
-        return Layout(number, separator, [f"{c} [{u.strip(' []()')}]" for c, u in zip(columns, first)])
+        units = [cell.strip(" []()") for cell in first]
+        named = [c if u in ("-", meaning(c, mapping)[1]) else f"{c} [{u}]" for c, u in zip(columns, units)]
+        return Layout(number, separator, named)
     return Layout(skip, separator, columns)
 
 
