@@ -70,7 +70,7 @@ def rayleigh(flow: xr.Dataset, work: Path, seconds: int) -> None:
             "simulation": {"cells": [64, 48], "stretch": 1.0, "noise": 0.0, "initial": "1 - z + 0.1 * cos(pi * x)"},
         }
         with simulate(case, work / f"dns-{ra}.nc", progress=False) as found:
-            return found[list("uwpT")].isel(t=-1, drop=True).load()
+            return found[list("uwpT")].isel(t=-1, drop=True).load().drop_encoding()
 
     paths = {ra: work / f"rolls-{ra:.0f}.nc" for ra in (4e3, 8e3, 1.6e4, 3.2e4, 6.4e4)}
     for ra, path in paths.items():

@@ -16,6 +16,7 @@ from benard.api.recording import Recorder
 from benard.equations.base import Equation
 from benard.errors import FitError, InputError
 from benard.models.base import Model
+from benard.problem.case import load_case
 from benard.problem.problem import Problem, build_problem
 from benard.storage import read_archive
 from benard.training import resolution
@@ -55,8 +56,10 @@ class Job:
             self.inputs.datasets.clear()
         if problem.case.training.schedule == "cycles" and problem.observed and not steps and deadline == math.inf:
             steps = paper_steps(problem)
-        settings = settings | {"steps": steps, "fingerprint": fingerprint(problem)}
         header, arrays = read_archive(out / names.CHECKPOINT) if resume else ({}, {})
+        same = resume and load_case(header["settings"]["case"]) == load_case(settings["case"])
+        case = header["settings"]["case"] if same else settings["case"]
+        settings = settings | {"steps": steps, "case": case, "fingerprint": fingerprint(problem, case)}
         if resume and any(settings[key] != header["settings"][key] for key in ("fingerprint", "seed")):
             raise InputError(
                 f"The data, case, seed or equations differ from those of {out}. Give the same, or start a new run."

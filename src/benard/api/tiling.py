@@ -38,6 +38,7 @@ from benard.tiles.pool import Pool, Task
 from benard.tiles.store import Store, extent, sampled
 from benard.training.budget import memory_within
 from benard.training.resolution import RUNTIME_BYTES
+from benard.units import DEVIATION
 
 BYTES = {True: 100, False: 400}
 """What a fit needs for each gridded or scattered value, with knots that resolve it."""
@@ -119,6 +120,8 @@ def tiling_for(given: Case, parts: list[xr.Dataset], order: Order) -> Tiling | N
     )
     if not settings.physics and settings.tolerance:
         fields = [name for name in fields if any(name in part for part in parts)]
+    wanted = {*axes, *fields, *(name + DEVIATION for name in fields), "track", "particle"}
+    parts = [part.drop_vars(set(part.data_vars) - wanted) for part in parts]
     parts = earlier.joined_to(parts, fields) if earlier else parts
     store = Store(parts, build_axes(case, axes, [extent(part, axes, units) for part in parts]), units)
     store = replace(store, axes=earlier.checked(store.axes)) if earlier else store

@@ -16,11 +16,12 @@ from benard.training.loop import Fit
 from benard.training.method import Check, Method
 
 
-def fingerprint(problem: Problem) -> int:
-    """A checksum of all that a fit depends on."""
-    total = zlib.crc32(repr((problem.case.model_dump(exclude_defaults=True), problem.names, problem.frame)).encode())
+def fingerprint(problem: Problem, case: Mapping[str, Any]) -> int:
+    """A checksum of all that a fit depends on. The case is as the run stores it, so keys added since do not count."""
+    total = zlib.crc32(repr((case, problem.names, problem.frame)).encode())
     for split in problem.data:
-        for array in (*split.seen.points.columns, np.nan_to_num(split.seen.values), split.seen.precision(), split.held):
+        seen = split.seen
+        for array in (*seen.points.columns, np.nan_to_num(seen.values), *seen.marks.values(), split.held):
             total = zlib.crc32(np.ascontiguousarray(array).data, total)
     return total
 
