@@ -24,6 +24,7 @@ WATER = {
     "domain": LAYER,
     "boundary": {"z_min": {"T": "41 degC"}, "z_max": {"T": "39 degC"}},
 }
+SMALL = {"training": {"memory": 1.01}}
 RNG = np.random.default_rng(0)
 PARTICLES = pd.DataFrame(
     RNG.random((300, 5)) * [9, 80, 40, 1, 1], columns=["t [s]", "x [mm]", "z [mm]", "u [mm/s]", "w [mm/s]"]
@@ -182,7 +183,7 @@ def test_ra_and_a_walls_temperature_are_fitted_and_stored(tmp_path):
     case["equation"]["Ra"] = {"guess": 5000.0}
     case["parameters"] = {"cold": {"guess": -0.25}}
     case["boundary"]["x_min"]["T"] = "0.3 * z + cold"
-    run = fit(tmp_path, flow[["u", "w", "T"]], case, steps=500)
+    run = fit(tmp_path, flow[["u", "w", "T"]], case | SMALL, steps=500)
     assert run.summary["parameters"] == pytest.approx({"Ra": 1000, "cold": -0.5}, rel=0.01)
     assert benard.Run(run.path / "model.npz").parameters == run.summary["parameters"]
 
@@ -223,7 +224,7 @@ def test_a_cylindrical_cell_with_an_obstacle_follows_from_its_walls_and_an_unkno
         "solid": [{"centre": {"x": 0, "z": 0}, "radius": 0.3, "wall": inner}],
     }
     seen = thinned(flow, "uwT", 0.3).where(flow.x**2 + flow.z**2 < 0.8)
-    run = fit(tmp_path, seen, case, steps=300, equations=[conduction])
+    run = fit(tmp_path, seen, case | SMALL, steps=300, equations=[conduction])
     assert errors(run, flow).max() < 2
     assert run.parameters["T_side"] == pytest.approx(0, abs=0.01)
     found = benard.predict(run, {"x": np.linspace(-1, 1, 200), "z": np.linspace(-1, 1, 200)})

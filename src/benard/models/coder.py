@@ -98,8 +98,8 @@ def _padded(shape: tuple[int, ...]) -> np.ndarray:
 
 
 def encode(numbers: np.ndarray) -> np.ndarray:
-    """As bytes. No number takes more than 16 bits for each of its 33 decisions, and 31 for its digits."""
-    stream = np.empty(72 * numbers.size + 8, np.uint8)
+    """As bytes. A zero is one decision, any other number at most 63, and none of those takes more than 4 bytes."""
+    stream = np.empty(4 * (numbers.size + 62 * np.count_nonzero(numbers) + 1), np.uint8)
     return stream[: _walk(numbers.astype(np.int32).ravel(), _padded(numbers.shape), stream, False)].copy()
 
 

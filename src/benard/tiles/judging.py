@@ -59,7 +59,11 @@ def amended(summary: Summary, errors: Mapping[str, float], doubts: Sequence[str]
         [*doubts, *(() if trusted else summary["reasons"])] if doubts or not trusted else [*praise, *summary["reasons"]]
     )
     verdict = "doubtful" if doubts and trusted else summary["verdict"]
-    return summary | {"verdict": verdict, "reasons": reasons, "estimated_error_pct": estimates | raised}
+    return summary | {
+        "verdict": verdict,
+        "reasons": list(dict.fromkeys(reasons)),
+        "estimated_error_pct": estimates | raised,
+    }
 
 
 def with_seams(summary: Summary, alone: Mapping[str, float], joined: Mapping[str, float]) -> Summary:

@@ -83,5 +83,8 @@ class Schedule:
         pace = (budget.spent - self.spent) / (budget.step - self.step)
         steps = max(LEVEL_STEPS, 0.8 * min(main[-1].step - self.step, 1500))
         room = (budget.seconds_left - SETUP_SECONDS) / pace / steps
+        if room < 2 and len(main) > 2 and main[-1].merit > 0.85 * main[-2].merit:
+            # This level has settled, so the time is better spent on a finer one, even with few steps.
+            room *= steps / np.clip(main[-1].step - self.step, LEVEL_STEPS / 3, steps)
         # The last level gets most of the time: with room for two, the next one is the smaller step.
-        return (room, True) if room < 2 * GROWTH else (min(GROWTH, math.sqrt(room)), False)
+        return (float(room), True) if room < 2 * GROWTH else (min(GROWTH, math.sqrt(room)), False)
