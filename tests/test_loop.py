@@ -8,7 +8,7 @@ import pytest
 from flows import errors, kovasznay, thinned
 
 import benard
-from benard.api import fitting
+from benard.api import job
 from benard.problem.case import load_case
 from benard.problem.problem import build_problem
 from benard.training import mlp_method, resolution
@@ -22,7 +22,7 @@ SMALL = CASE | {"training": {"width": 16, "depth": 2, "batch": 64}}
 def test_ctrl_c_and_resume_give_the_uninterrupted_model(tmp_path, monkeypatch, model, steps, pause):
     options = {"steps": steps, "model": model, "progress": False}
     whole = benard.fit(SEEN, SMALL, out=tmp_path / "whole", **options)
-    note = fitting.Recorder.note
+    note = job.Recorder.note
 
     def press(recorder, state):
         note(recorder, state)
@@ -30,7 +30,7 @@ def test_ctrl_c_and_resume_give_the_uninterrupted_model(tmp_path, monkeypatch, m
             signal.raise_signal(signal.SIGINT)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt, match="--resume"):
-        patch.setattr(fitting.Recorder, "note", press)
+        patch.setattr(job.Recorder, "note", press)
         benard.fit(SEEN, SMALL, out=tmp_path / "parts", **options)
     paused = benard.Run(tmp_path / "parts").summary
     assert paused["stopped"] == "interrupted"

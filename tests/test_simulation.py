@@ -73,7 +73,7 @@ def test_tracers_follow_the_flow_and_a_fit_recovers_it_from_them(tmp_path):
     assert rise[1:-1].std() < 0.005 * tracks["w"].std()
     np.testing.assert_allclose(probes["T"][:, 0], flow["T"].interp(x=0.4, z=0.3), atol=2e-3)
     observed = benard.thin(tracks, bulk={"velocity": 1.0})
-    run = benard.fit(observed, tables, out=tmp_path / "run", steps=400, progress=False)
+    run = benard.fit(observed, tables | {"training": {"memory": 1.03}}, out=tmp_path / "run", steps=400, progress=False)
     assert benard.score(run, flow).loc[["u", "w", "T", "p"], "rel_l2_centred_pct"].max() < 5
 
 
