@@ -3,6 +3,7 @@ import pytest
 import xarray as xr
 from flows import VORTEX_CASE, slot, thinned, vortex
 
+import benard
 from benard import Equation, InputError
 from benard.api.inputs import converted, described
 from benard.formats.table import from_frame
@@ -102,3 +103,17 @@ def test_a_case_file_takes_any_letter_case_and_may_not_be_empty(tmp_path):
     (tmp_path / "case.toml").write_text("")
     with pytest.raises(InputError, match="empty"):
         load_case(tmp_path / "case.toml")
+
+
+def test_only_an_open_face_with_no_known_velocity_is_padded_by_default():
+    _, flow, case = slot()
+    case = {"equation": case["equation"] | {"dimensions": 2}}
+    seen = benard.thin(flow, bulk={"T": 0.8}, faces=["x_min", "x_max", "z_min"])
+
+    def reach(data, **tables):
+        return build_problem([data], load_case(case | tables)).reach.tolist()
+
+    assert reach(seen) == [[-1, 1], [-1, 1.3]]
+    for tables in ({"padding": {}}, {"training": {"model": "mlp"}}, {"boundary": {"z_max": {"u": 0.0}}}):
+        assert reach(seen, **tables) == [[-1, 1], [-1, 1]]
+    assert reach(benard.thin(flow, bulk={"velocity": 0.3})) == [[-1, 1], [-1, 1]]

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from benard.equations.record import SPACE
+from benard.equations.record import SPACE, VELOCITY
 from benard.errors import InputError
 from benard.models.frame import ROUNDING, Axis
 from benard.models.points import Points
@@ -14,6 +14,7 @@ from benard.problem.case import TRANSPORT, Case
 from benard.problem.observations import Block
 
 STRAY = 2e-3
+PADDING = 0.15
 
 
 def axis_names(case: Case, sources: Sequence[xr.Dataset], solved: bool = False) -> tuple[str, ...]:
@@ -86,9 +87,31 @@ def build_axes(case: Case, names: Sequence[str], extents: Sequence[Sequence[np.n
     return tuple(axes)
 
 
-def reach_of(case: Case, axes: Sequence[Axis]) -> np.ndarray:
+def unheld(case: Case, axes: Sequence[Axis], blocks: Sequence[Block]) -> dict[str, list[float]]:
+    """The padding of a spline that follows a flow from its temperature: at open faces with few known velocities."""
+    counts = np.zeros((2, len(axes), 2))
+    for block in (block for block in blocks if block.field in ("T", *VELOCITY.values())):
+        cloud = block.take(block.draw(5000, np.random.default_rng(0)))
+        near = np.array([[np.mean(side * x > 0.96) for side in (-1, 1)] for x in cloud.points.columns])
+        counts[int(block.field != "T")] += block.count * near
+    components = sum(axis.name in SPACE for axis in axes)
+    heat, motion = (sum(b.count for b in blocks if (b.field == "T") == mine) for mine in (True, False))
+    if case.training.model == "mlp" or case.training.network_only or not 0 < motion < components * heat:
+        return {}
+    bare = counts[1] < 0.4 * components * counts[0]
+    return {
+        axis.name: [
+            PADDING * (bare[i, j] and f"{axis.name}_{side}" not in case.boundary)
+            for j, side in enumerate(("min", "max"))
+        ]
+        for i, axis in enumerate(axes)
+        if axis.name in SPACE and not axis.periodic and case.domain.shape == "box"
+    }
+
+
+def reach_of(case: Case, axes: Sequence[Axis], blocks: Sequence[Block]) -> np.ndarray:
     """The ends of each axis in the unit box's coordinates, with its padding. A wall and a period have none."""
-    margins = case.padding.model_dump() if case.padding else {}
+    margins = case.padding.model_dump() if case.padding else unheld(case, axes, blocks)
     for name, margin in margins.items():
         if np.any(margin) and name not in [axis.name for axis in axes]:
             raise InputError(f"padding.{name} is set, but the problem has no such axis. Remove it.")

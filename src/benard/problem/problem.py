@@ -187,7 +187,7 @@ def build_problem(sources: Sequence[xr.Dataset], case: Case, extra: Sequence[Equ
     if case.training.auxiliary:
         frame, terms, data = with_auxiliary(flow, frame, terms, data)
     terms = [_in_fluid(term, shapes) for term in terms]
-    reach = reach_of(case, axes)
+    reach = reach_of(case, axes, [split.seen for split in data] if flow else [])
     problem = Problem(case, frame, flow, tuple(terms), tuple(walls), tuple(data), waves, reach, shapes, geometry)
     for name in case.training.weights:
         if name not in problem.names:

@@ -88,7 +88,7 @@ def maps(rows: Sequence[dict[str, xr.DataArray]], signed: bool = True) -> Figure
             panel.plot(array[array.dims[0]], array)
             continue
         top = float(np.nan_to_num(np.abs(array)).max()) or 1.0
-        centred = signed and float(array.min()) < 0 < float(array.max())
+        centred = signed and min(-float(array.min()), float(array.max())) > 0.2 * top
         mesh = panel.pcolormesh(
             *(array[dim] for dim in array.dims),
             array.T,

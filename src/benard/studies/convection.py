@@ -85,7 +85,7 @@ class Experiment:
         if self.model == "paper":
             own = {"preset": "convection-paper", "residual_count": round(self.labels or 7_334_712)}
             own |= {} if self.labels else {"batch": 18_522}
-        return {"training": own | dict(self.training), "padding": self.padding}
+        return {"training": own | dict(self.training), "padding": self.padding or {}}
 
     def sampling(self, data: xr.Dataset, test: xr.Dataset) -> dict[str, Any]:
         """The arguments of `thin`. Table 7's bulk share gives way, so that all points are 1.6% of the full DNS."""
