@@ -107,7 +107,7 @@ def test_a_case_file_takes_any_letter_case_and_may_not_be_empty(tmp_path):
 
 def test_only_an_open_face_with_no_known_velocity_is_padded_by_default():
     _, flow, case = slot()
-    case = {"equation": case["equation"] | {"dimensions": 2}}
+    case = {"equation": case["equation"], "domain": case["domain"]}
     seen = benard.thin(flow, bulk={"T": 0.8}, faces=["x_min", "x_max", "z_min"])
 
     def reach(data, **tables):
