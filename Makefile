@@ -17,7 +17,7 @@ demo: install
 	$(BIN)/benard demo -o demo-run --overwrite
 
 test: install
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 2 --dist worksteal
 
 lint: install
 	$(BIN)/ruff check .

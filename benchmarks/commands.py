@@ -36,8 +36,14 @@ def main(flow: xr.Dataset, label: str) -> None:
     for words, call in calls.items():
         cost, began = timed(command(*words.split())), time.monotonic()
         call()
-        record(benchmark="command", flow=label, words=words, **cost, python=round(time.monotonic() - began, 2))
-    lines = {axis: np.linspace(flow[axis].min(), flow[axis].max(), 64) for axis in "txyz"}
+        record(
+            benchmark="command",
+            flow=label,
+            words=words,
+            seconds=cost["seconds"],
+            python=round(time.monotonic() - began, 2),
+        )
+    lines = {axis: np.linspace(*flow[axis].values[[0, -1]], 64) for axis in "txyz"}
     for run in (benard.Run("first"), benard.Run("run")):
         began = time.monotonic()
         benard.predict(run, lines, fields=["T"])

@@ -105,7 +105,9 @@ def evaluated(
             found = [np.where(fluid, each, np.nan) for each in found] if fitted.solids else found
             values[name][index] = np.mean(found, 0) if fitted.others else found[0]
             if name + DEVIATION in values:
-                values[name + DEVIATION][index] = deviation(found)
+                values[name + DEVIATION][index] = np.hypot(
+                    deviation(found), fitted.units.from_core(name, fitted.common.get(name, 0.0), True)
+                )
     shape = [query.sizes[dim] for dim in dims]
     labels = [
         str(name)

@@ -102,7 +102,7 @@ def read(path: Path, head: list[str], layout: Layout, mapping: Mapping[str, str]
         raise InputError(f"{path} is not a regular table: {error}") from error
     gaps = table.iloc[:, -1].isna().any()
     whole = not gaps or _rectangular(path, head, layout, len(table))
-    table = table.dropna(how="all") if gaps else table
+    table = table.dropna(how="all") if gaps and table.iloc[:, 0].isna().any() else table
     if table.empty:
         raise InputError(f"{path} has a header but no rows.")
     for column in (
@@ -120,7 +120,8 @@ def read(path: Path, head: list[str], layout: Layout, mapping: Mapping[str, str]
 def _rectangular(path: Path, head: list[str], layout: Layout, rows: int) -> bool:
     """Whether the file has the separators of so many whole rows. pandas reads a short row as unknown values."""
     with path.open("rb") as file:
-        found = sum(chunk.count(layout.separator.encode()) for chunk in iter(lambda: file.read(1 << 24), b""))
+        chunks = (np.frombuffer(chunk, np.uint8) for chunk in iter(lambda: file.read(1 << 18), b""))
+        found = sum(int(np.count_nonzero(chunk == ord(layout.separator))) for chunk in chunks)
     found -= "".join(head[: layout.skip]).count(layout.separator)
     return layout.separator != " " and found == rows * (len(layout.columns) - 1)
 

@@ -32,7 +32,7 @@ class Fitted:
     """The model, the case and the flow are in the core's units, from which `units` lead to the user's.
 
     `gauged` says that nothing fixed the level of p, which is then given zero mean over the fluid at each time.
-    An ensemble has `others` beside its first model.
+    An ensemble has `others` beside its first model, and for each field the RMS error that they may have in `common`.
     """
 
     model: Model
@@ -42,6 +42,7 @@ class Fitted:
     solids: tuple[Shape, ...] = ()
     units: Units = field(default_factory=Units)
     others: tuple[Model, ...] = ()
+    common: dict[str, float] = field(default_factory=dict)
 
     @property
     def frame(self) -> Frame:
@@ -87,7 +88,7 @@ class Fitted:
     def save(self, path: Path) -> None:
         header = {"kind": self.model.kind, "frame": asdict(self.frame), "case": self.case, "gauged": self.gauged}
         header |= {"flow": self.flow and asdict(self.flow), "solids": [asdict(shape) for shape in self.solids]}
-        header |= {"units": asdict(self.units), "others": len(self.others)}
+        header |= {"units": asdict(self.units), "others": len(self.others), "common": self.common}
         others = {f"{i}:{name}": a for i, model in enumerate(self.others) for name, a in model.arrays().items()}
         write_archive(path, header, self.model.arrays(), others)
 
@@ -104,6 +105,7 @@ class Fitted:
                 tuple(Shape(**shape) for shape in header.get("solids", ())),
                 Units(**header.get("units", {})),
                 tuple(kind.restore(frame, group(arrays, str(i))) for i in range(header.get("others", 0))),
+                header.get("common", {}),
             )
         except KeyError as error:
             raise InputError(

@@ -21,7 +21,7 @@ from benard.storage import Lazy, group
 if TYPE_CHECKING:
     from benard.models.fitted import Fitted
 
-KEPT = 8
+KEPT = 4
 """The most tiles in memory."""
 
 

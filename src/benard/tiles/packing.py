@@ -44,7 +44,8 @@ class Packing:
             seen = seen_in(datasets, box, name)
             if tally.filled:
                 grid, bound = _ordered(seen[0], box), self.tolerance * tally.spread
-                grid = _with_midpoints(grid, fit, name) if fit and self.coarse(name) else grid
+                if fit and (self.coarse(name) or tally.between / tally.count > bound**2 + 4 * _misfit(fit, name, seen)):
+                    grid = _with_midpoints(grid, fit, name)
             else:
                 assert fit
                 grid = _sampled(fit, name)

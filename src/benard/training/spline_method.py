@@ -118,7 +118,9 @@ class SplineMethod:
         descent, budget = self._descent(start, model, model.bases, survey, main), self.budget
         self.second = None if self.second else descent.model
         steps = int(min(max(main[-1].step, LEVEL_STEPS) / 2, 0.15 * budget.steps_left + 1))
-        return Round(SECOND_START, descent, steps, max(0.02 * budget.seconds_left, 0.5) if budget.timed else math.inf)
+        # A few steps show no rate of recovery, so slow ones get a larger share of the time.
+        seconds = np.clip(100 * budget.spent / budget.step, 0.02 * budget.seconds_left, 0.05 * budget.seconds_left)
+        return Round(SECOND_START, descent, steps, max(float(seconds), 0.5) if budget.timed else math.inf)
 
 
 def _disturbed(model: Spline, rng: np.random.Generator) -> Spline:
