@@ -9,16 +9,20 @@ import numpy as np
 import xarray as xr
 
 from benard.analysis.ensemble import deviation, pooled
+from benard.analysis.verdict import CAUSES, LIMIT
 from benard.api import run as names
 from benard.api.inputs import Order
 from benard.api.job import Job
 from benard.api.parts import close
 from benard.api.run import Run
+from benard.equations.shapes import in_fluid
 from benard.models.fitted import Fitted
 from benard.models.points import Points
 from benard.storage import write_archive
 from benard.tiles.census import varying
+from benard.tiles.judging import amended
 from benard.tiles.pool import Task, pooled_work
+from benard.training.method import FLATTEST
 
 
 def fit_members(job: Job, count: int, order: Order) -> None:
@@ -42,19 +46,31 @@ def fit_members(job: Job, count: int, order: Order) -> None:
 
     first_run = runs[0]
     fitted = replace(first_run.fitted, others=tuple(run.fitted.model for run in runs[1:]))
-    replace(fitted, common=_common(fitted, [run.summary["movement_pct"] for run in runs])).save(out / names.MODEL)
+    common, scatter = _errors(fitted, [run.summary["movement_pct"] for run in runs])
+    replace(fitted, common=common).save(out / names.MODEL)
     maps = (xr.concat([run.diagnostics for run in runs], "member") ** 2).mean("member") ** 0.5
-    close(order, pooled([run.summary for run in runs]), first_run.text(names.HISTORY), maps)
+    doubts = [
+        f"{name} may be {error:.0%} off: it {CAUSES['starts']}." for name, error in scatter.items() if error > LIMIT
+    ]
+    praise = [f"The members agree to {max(scatter.values()):.1%}."]
+    summary = amended(pooled([run.summary for run in runs]), scatter, doubts, praise)
+    close(order, summary, first_run.text(names.HISTORY), maps)
 
 
-def _common(fitted: Fitted, movements: list[dict[str, dict[str, float]]]) -> dict[str, float]:
-    """Members share the error of their resolution. It is what their last refinement shows beyond their own scatter."""
-    axes, found = fitted.frame.axes, {}
+def _errors(fitted: Fitted, movements: list[dict[str, dict[str, float]]]) -> tuple[dict[str, float], dict[str, float]]:
+    """The error that the members have in common, and their scatter against each field's spread.
+
+    They share the error of their resolution: what their last refinement shows beyond that scatter.
+    """
+    axes, common, scatter = fitted.frame.axes, {}, {}
     count = round(50_000 ** (1 / len(axes)))
     points = Points(tuple(axis.from_unit((2 * np.arange(count) + 1) / count - 1) for axis in axes), True)
+    fluid = in_fluid(fitted.solids, dict(zip(fitted.frame.names, points.mesh)), np)
     for name in fitted.frame.varying:
-        values = [member.evaluate([(name, ())], points)[name, ()] for member in fitted.members]
+        values = [np.where(fluid, each.evaluate([(name, ())], points)[name, ()], np.nan) for each in fitted.members]
+        spread = np.nanstd(varying(name, np.mean(values, 0), points, axes, fitted.up))
+        spread = max(spread, FLATTEST * fitted.frame.scales[name].size)
         share = np.median([each.get("levels", each["steps"])[name] or 0.0 for each in movements]) / 100
-        error = share * varying(name, np.mean(values, 0), points, axes, fitted.up).std()
-        found[name] = float(max(error**2 - np.mean(deviation(values) ** 2), 0.0) ** 0.5)
-    return found
+        common[name] = float(max((share * spread) ** 2 - np.nanmean(deviation(values) ** 2), 0.0) ** 0.5)
+        scatter[name] = float(np.nanmean(np.var(values, 0, ddof=1)) ** 0.5 / spread)
+    return common, scatter

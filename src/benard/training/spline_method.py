@@ -75,7 +75,7 @@ class SplineMethod:
             return "the tolerance is met"
         if history[-1].stage != SECOND_START and not self.schedule.level_done(here, moving, budget):
             return self.schedule.ending(here, moving, budget) or self._round(model, model.bases, survey, main)
-        if len(history) - len(main) < 2:
+        if len(history) - len(main) < 2 and not self.problem.case.training.ensemble:  # Its members are other starts.
             return self._second_start(model, survey, main)
         growth, last = self.schedule.growth(main, budget)
         cost = resolution.step_cost(self.problem, model.bases)
