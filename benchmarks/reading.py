@@ -22,7 +22,7 @@ def main(rows: int, path: Path) -> None:
         header, body = table.to_csv(index=False, float_format="%.5f").split("\n", 1)
         path.write_text(f"{header}\n{body * (rows // len(table))}")
         ours, theirs = (
-            min(timeit.repeat(lambda read=read: read(path), number=1, repeat=2)) for read in (files.read, pd.read_csv)
+            min(timeit.repeat(lambda read=read: read(path), number=1, repeat=5)) for read in (files.read, pd.read_csv)
         )
         record(benchmark="reading", rows=rows, gaps=gaps, benard=round(ours, 2), pandas=round(theirs, 2))
 

@@ -145,6 +145,14 @@ def test_partial_data_are_fitted_first_and_hidden_fields_are_packed_too(tmp_path
     assert (run.path / "model.npz").stat().st_size < 10_000
 
 
+def test_the_equations_fill_in_between_snapshots_that_are_too_far_apart(tmp_path):
+    flow, between = fine(np.arange(9) * 2.4), fine(np.arange(8) * 2.4 + 1.2)
+    plain = fit(tmp_path, flow, "plain", case=CASE | {"training": {"physics": False}}, tolerance=0.005)
+    run = fit(tmp_path, flow, case=CASE | {"training": {"memory": 1.01}}, tolerance=0.005, steps=150)
+    assert errors(run, flow).max() <= 0.5
+    assert errors(run, between)["p"] < errors(plain, between)["p"] / 2
+
+
 def test_fields_in_a_laboratorys_units_come_back_in_them(tmp_path):
     flow = fine().rename(y="z", v="w", p="T").drop_vars("u").assign(T=lambda d: d["T"] + 300)
     flow = flow.assign_coords(t=flow.t + 1.7e9)

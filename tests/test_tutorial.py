@@ -11,6 +11,7 @@ from typer.testing import CliRunner
 
 import benard
 from benard.cli import app
+from benard.training import resolution
 
 ROOT = Path(__file__).parents[1]
 
@@ -20,6 +21,7 @@ def test_the_tutorial_runs_as_it_is_written_and_finds_the_temperature(tmp_path, 
     assert re.search("```toml\n(.*)```", text, re.S)[1] in (ROOT / "examples" / "cell.toml").read_text()
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(resolution, "RUNTIME_BYTES", 3.85e9)  # Leaves no room for a third level, which is slow.
     runpy.run_path(re.search("^    python (.*)", text, re.M)[1])
     _, plates, volume = map(float, re.findall(r"\d\.\d+", capsys.readouterr().out))
     printed = ""

@@ -48,15 +48,23 @@ class Spline(Model):
         # Axes that shrink go first, so that no partial product is larger than both the core and the result.
         sequence = sorted(range(len(bases)), key=lambda axis: points.shape[axis] / core.shape[axis])
 
-        def product(orders: tuple[int, ...]) -> np.ndarray:
-            if not orders:
-                return core
-            axis = sequence[len(orders) - 1]
-            matrix = bases[axis].matrix(points.columns[axis], orders[-1])[:, spans[axis]].astype(np.float32)
-            return along(shared(orders[:-1]), matrix, axis)
+        products: dict[tuple[int, ...], np.ndarray] = {}
 
-        shared = cache(product)
-        return lambda orders: product(tuple(orders[axis] for axis in sequence))
+        # A function that called itself would be a cycle, and keep its arrays until the garbage collector runs.
+        def partial(orders: tuple[int, ...]) -> np.ndarray:
+            product = core
+            for done, axis in enumerate(sequence, 1):
+                key = tuple(orders[i] for i in sequence[:done])
+                if key in products:
+                    product = products[key]
+                    continue
+                matrix = bases[axis].matrix(points.columns[axis], orders[axis])[:, spans[axis]]
+                product = along(product, matrix.astype(np.float32), axis)
+                if done < len(sequence):
+                    products[key] = product
+            return product
+
+        return partial
 
     def _on_cloud(self, name: str, points: Points) -> Partial:
         from benard.models.windows import Windows  # Grids do without loading Numba.
