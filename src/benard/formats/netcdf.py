@@ -32,7 +32,7 @@ def opened(path: Path) -> xr.Dataset:
     """A NetCDF file or a Zarr store, of which only the axes have been read."""
     zarr = path.suffix.lower() == ".zarr"
     if zarr and not find_spec("zarr"):
-        raise InputError(f'{path} needs the library for Zarr. Install it with pip install "benard[zarr]".')
+        raise InputError(f"{path} needs the library for Zarr. Install it with pip install zarr.")
     options: dict[str, Any] = {"engine": "zarr", "consolidated": False} if zarr else {}
     with _reading(path, "Zarr" if zarr else "NetCDF"):
         return xr.open_dataset(path.resolve(), decode_times=False, decode_timedelta=False, cache=False, **options)

@@ -96,7 +96,7 @@ def check(workers: int | None, scheduler: str | None) -> None:
     if workers is not None and (scheduler or not 1 <= workers <= MOST_WORKERS):
         raise InputError(f"Give --workers from 1 to {MOST_WORKERS}, or else --scheduler.")
     if (workers or scheduler) and not find_spec("distributed"):
-        raise InputError('Workers need Dask. Install it with pip install "benard[cluster]".')
+        raise InputError('Workers need Dask. Install it with pip install "dask[distributed]".')
 
 
 @contextmanager
