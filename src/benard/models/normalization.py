@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 
 import numpy as np
 
@@ -153,6 +154,7 @@ class Normalization:
     def physical_fields(self, outputs: Mapping[Request, Array], box_coordinates: Sequence[Array]) -> Fields:
         """What an equation sees of a model's outputs: fields, derivatives and coordinates in the model's units."""
         return Fields(
-            lambda request: self.denormalize(request, outputs[request], box_coordinates),
+            # Terms that read one output then share one array, and so do their slopes.
+            cache(lambda request: self.denormalize(request, outputs[request], box_coordinates)),
             self.coordinates_at(box_coordinates),
         )

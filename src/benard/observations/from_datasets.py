@@ -10,7 +10,7 @@ from benard.errors import InputError
 from benard.observations.coordinates import aligned, locate
 from benard.observations.observation import Observation
 from benard.observations.operators import Operator
-from benard.observations.tracks import track_numbers
+from benard.observations.tracks import RELATIVE, track_numbers
 from benard.physics.shapes import Shape, in_fluid
 from benard.units import DEVIATION
 
@@ -18,15 +18,18 @@ SPARSEST_GRID = 0.02
 """Below this share of known nodes, a grid costs more than the cloud of its values."""
 
 LEAST_NOISE = 1 / 3
-"""No value counts as more precise than this, against its field's median, so that a few cannot rule the fit."""
+"""No value counts as more precise than this, against its source's median, so that a few cannot rule the fit."""
 
 
 def observations_of(
     sources: Sequence[xr.Dataset], axes: Sequence[str], fields: Sequence[str], hidden: Sequence[Shape] = ()
 ) -> list[Observation]:
     """Every known value of the `fields` outside the `hidden` shapes, as point values."""
-    observations = [observation for data in sources for observation in _of_dataset(data, axes, fields, hidden)]
-    return [_with_relative_noise(observation, observations) for observation in observations]
+    return [
+        replace(observation, source=number)
+        for number, data in enumerate(sources)
+        for observation in _of_dataset(data, axes, fields, hidden)
+    ]
 
 
 def _of_dataset(
@@ -42,22 +45,25 @@ def _of_dataset(
         if hidden:
             unplaced = np.isnan(sum(points.mesh))  # These stay, so that they are refused by name below.
             values = np.where(in_fluid(hidden, dict(zip(axes, points.mesh)), np) | unplaced, values, np.nan)
-        noise = aligned(data[name + DEVIATION], points, dims) if name + DEVIATION in data else None
-        observation = Observation(name, points, values, Operator.point_value(len(axes)), noise, track_id)
+        observation = Observation(name, points, values, Operator.point_value(len(axes)), track_id=track_id)
         if observation.count:
+            if name + DEVIATION in data:
+                observation = _with_stated_noise(observation, data[name + DEVIATION], dims)
             yield from _arranged(observation, axes)
 
 
-def _with_relative_noise(observation: Observation, all_observations: Sequence[Observation]) -> Observation:
-    """Stated standard deviations against the median of their field. One that is missing counts as that median."""
-    if observation.noise is None:
-        return observation
-    same_field = (other for other in all_observations if other.field == observation.field)
-    stated = np.concatenate([other.noise.ravel() for other in same_field if other.noise is not None])
+def _with_stated_noise(observation: Observation, deviations: xr.DataArray, dims: Sequence[str]) -> Observation:
+    """The median of the standard deviations, and each one against it. One that is missing counts as that median."""
+    stated = deviations.values
     if (stated < 0).any():
         raise InputError(f"{observation.field}{DEVIATION} has negative values. Give standard deviations.")
-    median = np.median(stated[stated > 0]) if (stated > 0).any() else 1.0
-    ratio = np.nan_to_num(observation.noise / median, nan=1.0)
+    if not (stated > 0).any():
+        return observation
+    median = float(np.median(stated[stated > 0]))
+    observation = replace(observation, stated_noise=0.0 if deviations.attrs.get(RELATIVE) else median)
+    if stated.size == 1:
+        return observation
+    ratio = np.nan_to_num(aligned(deviations, observation.points, dims) / median, nan=1.0)
     return replace(observation, noise=np.maximum(ratio, LEAST_NOISE, dtype=np.float32))
 
 

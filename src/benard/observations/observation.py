@@ -20,9 +20,13 @@ class Observation:
     values: np.ndarray
     operator: Operator
     noise: np.ndarray | None = None
-    """Each value's standard deviation, against that of a typical value of its field. None means that all are alike."""
+    """Each value's standard deviation, against that of a typical value of its source. None means that all are alike."""
     track_id: np.ndarray | None = None
     """For particles, the track that each value belongs to."""
+    source: int = 0
+    """The place of its dataset among the data. Each source has its own noise."""
+    stated_noise: float = 0.0
+    """The standard deviation of a typical value, if the source states one."""
 
     @cached_property
     def count(self) -> int:
@@ -80,12 +84,19 @@ class Observation:
         return drawn[:count]
 
 
-def sample(observations: Sequence[Observation], count: int, rng: np.random.Generator) -> Observation:
-    """A cloud of values drawn evenly from observations that share their field and their operator."""
+def sample(
+    observations: Sequence[Observation], count: int, rng: np.random.Generator, noise_factors: Sequence[float] = ()
+) -> Observation:
+    """A cloud of values drawn evenly from observations that share their field and their operator.
+
+    With `noise_factors`, the noise of each observation is multiplied by its own.
+    """
     sizes = np.array([observation.count for observation in observations])
     counts = rng.multinomial(count, sizes / sizes.sum())
     parts = [observation.take(observation.draw(n, rng)) for observation, n in zip(observations, counts)]
     columns = tuple(np.concatenate(column) for column in zip(*(part.points.columns for part in parts)))
     noise = [np.ones(len(part.values), np.float32) if part.noise is None else part.noise for part in parts]
+    if noise_factors:
+        noise = [np.float32(factor) * own for factor, own in zip(noise_factors, noise)]
     values = np.concatenate([part.values for part in parts])
     return Observation(parts[0].field, Points(columns, gridded=False), values, parts[0].operator, np.concatenate(noise))

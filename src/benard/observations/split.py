@@ -20,10 +20,13 @@ class ValidationSplit:
     held_out: np.ndarray
     held_out_values: np.ndarray
 
-    def held_out_misfits(self, model: Model) -> np.ndarray:
-        """By how much a model misses each held-out value, against that value's noise."""
-        misfits = self.training.predicted(model, self.held_out) - self.held_out_values
-        return misfits * self.training.weights_at(self.held_out)
+    def misfits(self, model: Model, fitted: np.ndarray) -> np.ndarray:
+        """By how much a model misses the `fitted` values at these flat indices, and then the held-out ones.
+
+        Each misfit is against that value's noise, as a multiple of a typical value's.
+        """
+        flat, values = np.r_[fitted, self.held_out], np.r_[self.training.values.flat[fitted], self.held_out_values]
+        return (self.training.predicted(model, flat) - values) * self.training.weights_at(flat)
 
 
 def hold_out(observations: Sequence[Observation], share: float, rng: np.random.Generator) -> list[ValidationSplit]:

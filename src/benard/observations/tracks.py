@@ -14,6 +14,9 @@ from benard.units import DEVIATION
 TRACK_LABELS = ("track", "particle")
 """The names of the variable or dimension that tells tracks apart."""
 
+RELATIVE = "up_to_a_factor"
+"""The attribute of standard deviations of which only the ratios are known."""
+
 WINDOW = 5
 """A velocity comes from at most this many successive positions."""
 
@@ -69,7 +72,8 @@ def with_velocities(data: xr.Dataset, periods: Mapping[str, float]) -> xr.Datase
     results[:, rows] = _differentiate(times, unwrapped, starts=np.flatnonzero(np.r_[True, breaks]))
     *components, uncertainty = results.reshape(-1, *(data.sizes[dim] for dim in dims))
     for axis, component in zip(space, components):
-        data = data.assign({VELOCITY[axis]: (dims, component), VELOCITY[axis] + DEVIATION: (dims, uncertainty)})
+        name = VELOCITY[axis]
+        data = data.assign({name: (dims, component), name + DEVIATION: (dims, uncertainty, {RELATIVE: 1})})
     return data
 
 

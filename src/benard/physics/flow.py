@@ -20,7 +20,7 @@ from benard.physics.forces import Force
 from benard.physics.record import Array, Fields
 
 MOMENTUM_WEIGHT = 2.0
-"""Against a scalar's equation. Momentum alone ties the pressure to the other fields."""
+"""The first weight, against a scalar's equation. Momentum alone ties the pressure to the other fields."""
 
 CONTINUITY_WEIGHT = 300.0
 """Pressure is what enforces continuity, so a small leak makes a large error in pressure."""
@@ -82,6 +82,12 @@ class Flow:
     """The unit vector against gravity, without its zeros, and with its largest component first."""
     forces: Mapping[str, Force] = field(default_factory=dict)
     """Those besides buoyancy, by their key in the case."""
+    equation_names: Mapping[str, str] = field(default_factory=dict)
+    """For equations that a user has typed in, their own names by the built-in ones, such as "continuity"."""
+
+    def name_of(self, equation: str) -> str:
+        """The name under which the loss has one of the built-in equations."""
+        return self.equation_names.get(equation, equation)
 
     @property
     def up(self) -> str:
@@ -112,8 +118,8 @@ class Flow:
     def equations(self, space: tuple[str, ...]) -> list[Equation]:
         """Momentum along each axis of space, continuity, and the transport of each scalar."""
         return [
-            *(Equation(f"momentum_{axis}", partial(self.momentum, axis), MOMENTUM_WEIGHT) for axis in space),
-            Equation("continuity", Fields.divergence, CONTINUITY_WEIGHT),
+            *(Equation(self.name_of(f"momentum_{a}"), partial(self.momentum, a), MOMENTUM_WEIGHT) for a in space),
+            Equation(self.name_of("continuity"), Fields.divergence, CONTINUITY_WEIGHT),
             *(Equation(scalar.equation_name, scalar.transport) for scalar in self.scalars),
         ]
 
@@ -124,13 +130,13 @@ class Flow:
         phi(z) for each buoyant scalar gives p = buoyancy * phi and s = dphi/dz, which are in hydrostatic balance.
         """
         stream_functions = [
-            Potential(f"stream_{a}{b}", "continuity", ((VELOCITY[a], b, 1.0), (VELOCITY[b], a, -1.0)))
+            Potential(f"stream_{a}{b}", self.name_of("continuity"), ((VELOCITY[a], b, 1.0), (VELOCITY[b], a, -1.0)))
             for a, b in combinations(space, 2)
         ]
         profiles = [
             Potential(
                 f"hydrostatic_{scalar.name}",
-                f"momentum_{self.up}",
+                self.name_of(f"momentum_{self.up}"),
                 ((PRESSURE, None, scalar.buoyancy.value * self.up_vector[self.up]), (scalar.name, self.up, 1.0)),
                 constant_along=tuple(axis for axis in space if axis != self.up),
             )

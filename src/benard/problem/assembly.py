@@ -17,7 +17,7 @@ from benard.physics.equation import Equation
 from benard.physics.fields import COORDINATES, VELOCITY, in_order, spatial, velocity_along
 from benard.physics.record import requests_of
 from benard.physics.wall import Wall
-from benard.problem.blocks import PENALTY, SMOOTHNESS, data_term
+from benard.problem.blocks import PENALTY, PRIOR, data_term
 from benard.problem.domain import build_axes, check_ranges
 from benard.problem.flow_from_case import unknowns_of
 from benard.problem.solids import Solid, shape_of, surface_of
@@ -82,8 +82,9 @@ def with_scaled_values(observation: Observation, normalization: Normalization) -
     offset = normalization.denormalize((observation.field, ()), 0.0, centres.mesh)
     values = np.empty(observation.values.shape, np.float32)
     np.subtract(observation.values, offset, out=values, dtype=np.float64)
-    values /= normalization.scales[observation.field].size
-    return replace(observation, values=values)
+    size = normalization.scales[observation.field].size
+    values /= size
+    return replace(observation, values=values, stated_noise=observation.stated_noise / size)
 
 
 def _wall_terms(walls: Sequence[Wall], solids: Mapping[str, Solid], axes: Sequence[Axis]) -> list[Term]:
@@ -99,7 +100,7 @@ def _wall_terms(walls: Sequence[Wall], solids: Mapping[str, Solid], axes: Sequen
 def _check_terms(terms: Sequence[Term], fields: Sequence[str]) -> None:
     if not terms:
         raise InputError("The equation 'custom' needs equations of your own. Pass them to benard.fit as `equations`.")
-    names = [*(term.name for term in terms), SMOOTHNESS, PENALTY, *map(data_term, fields)]
+    names = [*(term.name for term in terms), PRIOR, PENALTY, *map(data_term, fields)]
     for term in terms:
         if not term.requests:
             raise InputError(f"The equation {term.name} reads no field, so it constrains nothing. Remove it.")

@@ -18,7 +18,7 @@ from benard.models.normalization import Normalization
 from benard.physics.record import Array, Request
 from benard.problem.terms import Term
 
-SMOOTHNESS = "smoothness"
+PRIOR = "prior"
 PENALTY = "penalty"
 
 Parameters = Any
@@ -37,8 +37,12 @@ class Weights(NamedTuple):
     """The weight of each equation, wall condition and observed field."""
     outlier_thresholds: Mapping[str, Array] = {}
     """For each observed field, the size at which a misfit stops growing."""
-    smoothness: Mapping[str, Array] = {}
-    """For each field of a spline, the strength of its prior along each axis."""
+    sources: Sequence[Array] = ()
+    """For each of the problem's splits, a factor on its part of its field's term."""
+    error_maps: Mapping[str, Array] = {}
+    """For some equations, a factor on the weight at each node of the validation grid."""
+    precisions: Mapping[str, Array] = {}
+    """For each field of a spline, the prior's weight on each of its modes."""
     l1: Array = 0.0
     """With `l2`, the strengths of the penalty on the parameters: see `penalty_block`."""
     l2: Array = 0.0
@@ -67,6 +71,21 @@ class BlockJacobian(NamedTuple):
     transposed_times: Callable[[dict[str, Array]], Parameters]
     """The transpose of A times arrays in the shape of the residuals."""
 
+    def normal_product(self, change: Parameters, residual_factor: Array) -> Parameters:
+        """A^T (A change + residual_factor r). With the factor one, it is half the linearised loss' gradient."""
+        moved = self.times(change)
+        return self.transposed_times({name: moved[name] + residual_factor * r for name, r in self.residuals.items()})
+
+
+def jacobian_of(residuals: dict[str, Array], pull_back: Callable[..., Any]) -> BlockJacobian:
+    """The Jacobian from the two results of `jax.vjp`."""
+
+    def times(change: Parameters) -> dict[str, Array]:
+        # The network's reverse pass is written by hand, so the forward product is taken as its transpose.
+        return jax.linear_transpose(pull_back, residuals)((change,))[0]
+
+    return BlockJacobian(residuals, times, lambda arrays: pull_back(arrays)[0])
+
 
 @dataclass(frozen=True, eq=False)
 class ResidualBlock:
@@ -74,31 +93,35 @@ class ResidualBlock:
 
     residuals: Callable[[Parameters], Mapping[str, Residual]]
     weights: Mapping[str, Array]
-    fast_loss: Callable[[Parameters], Loss] | None = None
-    """A cheaper way to the same loss and the same gradient, if there is one."""
 
     def weighted_residuals(self, parameters: Parameters) -> dict[str, Array]:
         """The residuals, scaled so that the loss is the plain sum of their squares."""
-        return {
-            name: jnp.sqrt(self.weights[name] * residual.quadrature_weights) * residual.values
-            for name, residual in self.residuals(parameters).items()
-        }
+        return self._weighted(self.residuals(parameters))
 
     def loss(self, parameters: Parameters) -> Loss:
         """The block's part of the loss."""
-        if self.fast_loss:
-            return self.fast_loss(parameters)
         return sum_of_squares(self.residuals(parameters), self.weights)
 
     def jacobian(self, parameters: Parameters) -> BlockJacobian:
         """Linearise the weighted residuals once, for any number of products in either direction."""
-        residuals, pull_back = jax.vjp(self.weighted_residuals, parameters)
+        return jacobian_of(*jax.vjp(self.weighted_residuals, parameters))
 
-        def times(change: Parameters) -> dict[str, Array]:
-            # The network's reverse pass is written by hand, so the forward product is taken as its transpose.
-            return jax.linear_transpose(pull_back, residuals)((change,))[0]
+    def linearised(self, parameters: Parameters) -> tuple[Loss, Any]:
+        """The loss, and the arrays that `normal_product` needs. They can pass from one compiled function to another."""
 
-        return BlockJacobian(residuals, times, lambda arrays: pull_back(arrays)[0])
+        def with_loss(parameters: Parameters) -> tuple[dict[str, Array], Loss]:
+            residuals = self.residuals(parameters)
+            return self._weighted(residuals), sum_of_squares(residuals, self.weights)
+
+        weighted, pull_back, loss = jax.vjp(with_loss, parameters, has_aux=True)
+        return loss, (weighted, pull_back)
+
+    def normal_product(self, frozen: Any, change: Parameters, residual_factor: Array) -> Parameters:
+        """That of the `BlockJacobian` at the point where `linearised` gave the `frozen` arrays."""
+        return jacobian_of(*frozen).normal_product(change, residual_factor)
+
+    def _weighted(self, residuals: Mapping[str, Residual]) -> dict[str, Array]:
+        return {name: jnp.sqrt(self.weights[name] * shares) * values for name, (values, shares) in residuals.items()}
 
 
 def sum_of_squares(residuals: Mapping[str, Residual], weights: Mapping[str, Array]) -> Loss:
@@ -108,8 +131,12 @@ def sum_of_squares(residuals: Mapping[str, Residual], weights: Mapping[str, Arra
 
 
 def total_loss(blocks: Iterable[ResidualBlock], parameters: Parameters) -> Loss:
-    """The loss of all blocks. A term may have a part in several of them."""
-    losses = [block.loss(parameters) for block in blocks]
+    """The loss of all blocks."""
+    return added_losses([block.loss(parameters) for block in blocks])
+
+
+def added_losses(losses: Sequence[Loss]) -> Loss:
+    """The sum of some blocks' losses. A term may have a part in several of them."""
     terms: dict[str, Array] = {}
     for loss in losses:
         terms |= {name: terms.get(name, 0.0) + mean_square for name, mean_square in loss.terms.items()}
@@ -124,7 +151,11 @@ def equation_residuals(
     quadrature_weights: Array,
 ) -> dict[str, Residual]:
     """The residuals of equations or wall conditions, from a model's outputs at points of the unit box."""
-    return {term.name: Residual(term(normalization, outputs, coordinates), quadrature_weights) for term in terms}
+    fields = normalization.physical_fields(outputs, coordinates)
+    return {
+        term.name: Residual(term.scaled_residual(fields, outputs[term.requests[0]].shape), quadrature_weights)
+        for term in terms
+    }
 
 
 def data_misfit(predicted: Array, observed: Array, value_weights: Array | None, outlier_threshold: Array) -> Array:

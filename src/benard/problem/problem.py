@@ -53,8 +53,12 @@ class Problem:
 
     @property
     def interior_terms(self) -> list[Term]:
-        """The equations, as opposed to the wall conditions."""
-        return self.terms_by_place[None]
+        """The equations, as opposed to the wall conditions and the bounds."""
+        return [term for term in self.terms_by_place[None] if not term.is_bound]
+
+    def walled_sides(self, axis_index: int) -> tuple[float, ...]:
+        """The ends of an axis of the unit box, -1 or 1, that have a condition."""
+        return tuple(sorted({term.face[1] for term in self.terms if term.face and term.face[0] == axis_index}))
 
     @property
     def observed_fields(self) -> tuple[str, ...]:
@@ -128,5 +132,6 @@ class Problem:
         terms = []
         for term, squares in zip(self.terms, squares_by_term(self.typical_outputs((count,)))):
             finite = np.asarray(squares, float)[np.isfinite(squares)]
-            terms.append(replace(term, size=float(np.sqrt(finite.mean())) if finite.any() else 1.0))
+            size = float(np.sqrt(finite.mean())) if finite.any() else 1.0
+            terms.append(term if term.is_bound else replace(term, size=size))
         return replace(self, terms=tuple(terms))

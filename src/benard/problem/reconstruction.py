@@ -23,12 +23,14 @@ from benard.physics.flow import Flow
 from benard.physics.shapes import Shape, in_fluid
 from benard.problem.assembly import Assembly, assemble, in_unit_box, with_scaled_values
 from benard.problem.domain import reconstruction_axes
-from benard.problem.flow_from_case import flow_of
+from benard.problem.flow_from_case import flow_of, unknowns_of
+from benard.problem.implied_flow import implied_flow
 from benard.problem.instrument import operator_of
 from benard.problem.padding import padded_bounds
 from benard.problem.paper_variants import with_auxiliary_field, with_relaxed_continuity
 from benard.problem.problem import Problem
 from benard.problem.random_streams import RandomStream
+from benard.problem.scalar_ranges import range_terms
 from benard.problem.scales import reconstruction_scales
 from benard.problem.solids import solids_of
 from benard.problem.symbols import symbols_of, with_constants
@@ -36,7 +38,7 @@ from benard.problem.terms import Term, requests_in
 from benard.units import Units
 
 EQUATION_WEIGHT = 0.03
-"""The weight of an equation against data and walls. Derivatives are several times less accurate than values."""
+"""The weight with which an equation starts, against the data. Derivatives are several times less accurate than values."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -44,10 +46,33 @@ class Reconstruction(Problem):
     """Fields to be found from observations and equations."""
 
     flow: Flow | None
-    """None if the user's own equations are the only ones."""
+    """The case's flow, or else the one that the user's own equations describe, if they do."""
     solids: tuple[Shape, ...]
     borrowed_fields: frozenset[str] = frozenset()
     """Those whose only observations come from another model, such as a tile's neighbours."""
+    weighted_equations: frozenset[str] = frozenset()
+    """The user's own equations that come with a weight."""
+
+    @property
+    def continuity(self) -> str | None:
+        """The name of a flow's continuity equation."""
+        return self.flow.name_of("continuity") if self.flow else None
+
+    @property
+    def equations_sharing_errors(self) -> list[list[str]]:
+        """The names of the equations, in groups that have one model error. The components of momentum share theirs."""
+        flow, space = self.flow, spatial(self.normalization.axis_names)
+        momentum = [flow.name_of(f"momentum_{axis}") for axis in space] if flow else []
+        others = [[term.name] for term in self.interior_terms if term.name not in momentum]
+        return [momentum, *others] if momentum else others
+
+    @property
+    def stated_weights(self) -> set[str]:
+        """The equations whose weight against the data the user has set. Their model error is not estimated."""
+        training = self.case.training
+        if training.balance:
+            return set(self.term_names)
+        return {name for name, factor in self.weight_factors.items() if factor != 1} | self.weighted_equations
 
     @property
     def measured_fields(self) -> set[str]:
@@ -68,8 +93,10 @@ class Reconstruction(Problem):
         return len(np.unique(np.concatenate([split.training.points.columns[0] for split in self.splits])))
 
     def standalone(self, model: Model, units: Units) -> FittedModel:
-        gauged = bool(self.flow) and pressure.gauge_is_free(self.anchored_fields)
-        return FittedModel(model, self.case.tables(), gauged, self.flow, self.solids, units)
+        # A model that is opened later knows only its case, and so nothing of a flow that was typed in.
+        flow = None if self.flow and self.flow.equation_names else self.flow
+        gauged = bool(flow) and pressure.gauge_is_free(self.anchored_fields)
+        return FittedModel(model, self.case.tables(), gauged, flow, self.solids, units)
 
 
 def build_reconstruction(
@@ -78,12 +105,19 @@ def build_reconstruction(
     """The problem of a case and its data, which are in plain, consistent numbers."""
     coordinates, training = reconstruction_axes(case, sources), case.training
     space = spatial(coordinates)
-    symbols, flow = symbols_of(case, space), flow_of(case, space)
+    symbols, stated_flow = symbols_of(case, space), flow_of(case, space)
+    own_equations = with_constants(own_equations, case, space)
+    guesses = {name: scale.offset for name, scale in unknowns_of(case).items()}
+    flow = stated_flow or implied_flow(own_equations, coordinates, guesses)
     if flow:
         periods = {str(axis): np.ptp(case.domain.intervals[axis]) for axis in case.domain.periodic}
         sources = [with_velocities(data, periods) for data in sources]
-    equations = [*(flow.equations(space) if flow else ()), *with_constants(own_equations, case, space)]
-    equations = [replace(equation, weight=EQUATION_WEIGHT * equation.weight) for equation in equations]
+    built_in = flow.equations(space) if flow else []
+    typed_in = {} if stated_flow else {equation.name: equation.weight for equation in built_in}
+    equations = [
+        replace(equation, weight=EQUATION_WEIGHT * equation.weight * typed_in.get(equation.name, 1.0))
+        for equation in [*(built_in if stated_flow else ()), *own_equations]
+    ]
     solids = solids_of(case, space, flow.up if flow else space[-1])
     assembly = assemble(sources, case, coordinates, symbols, equations, solids)
 
@@ -105,6 +139,8 @@ def build_reconstruction(
         terms = with_relaxed_continuity(terms, normalization, training.relaxation)
     if training.auxiliary:
         normalization, terms, splits = with_auxiliary_field(flow, normalization, terms, splits)
+    if stated_flow and training.physics and training.scaled:
+        terms = [*terms, *range_terms(stated_flow, normalization, assembly.walls, observations)]
     bounds = padded_bounds(case, axes, flow, [split.training for split in splits])
     return Reconstruction(
         case=case,
@@ -117,6 +153,7 @@ def build_reconstruction(
         padded_bounds=np.c_[np.minimum(bounds, operator.bounds)[:, 0], np.maximum(bounds, operator.bounds)[:, 1]],
         flow=flow,
         solids=shapes,
+        weighted_equations=frozenset(equation.name for equation in own_equations if equation.weight != 1),
     ).with_term_sizes()
 
 

@@ -27,6 +27,8 @@ class Term:
     size: float = 1.0
     """The typical size of the residual's parts, by which it is divided."""
     weight: float = 1.0
+    is_bound: bool = False
+    """Whether it only keeps a field within a range, and is zero inside of that."""
 
     @property
     def place(self) -> Place:
@@ -36,8 +38,11 @@ class Term:
         self, normalization: Normalization, outputs: Mapping[Request, Array], coordinates: Sequence[Array]
     ) -> Array:
         """The residual over its size, from a model's outputs at points of the unit box."""
-        residual = self.residual(normalization.physical_fields(outputs, coordinates))
-        shape = outputs[self.requests[0]].shape
+        return self.scaled_residual(normalization.physical_fields(outputs, coordinates), outputs[self.requests[0]].shape)
+
+    def scaled_residual(self, fields: Fields, shape: tuple[int, ...]) -> Array:
+        """The residual over its size, from the fields at points of this shape."""
+        residual = self.residual(fields)
         if jnp.shape(residual) != shape:
             raise InputError(
                 f"The equation {self.name} gives shape {jnp.shape(residual)} for {shape} points. Keep it pointwise."

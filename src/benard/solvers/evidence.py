@@ -15,6 +15,7 @@ from benard.physics import pressure
 from benard.physics.fields import TIME
 from benard.problem.reconstruction import Reconstruction
 from benard.solvers.history import HistoryEntry
+from benard.solvers.variances.model import Variances
 
 FieldMaps = dict[str, np.ndarray]
 """For each field, an array of values at the validation points."""
@@ -32,6 +33,8 @@ class Evidence:
     """By how much the fields would still move: with more "steps", with finer "levels", and from other "starts"."""
     error_per_residual: float
     """The least error of any field, as a multiple of the worst equation's relative residual."""
+    variances: Variances | None = None
+    """Those that the solver has estimated."""
 
 
 def rms(values: np.ndarray) -> float:

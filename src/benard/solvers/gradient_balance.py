@@ -19,6 +19,13 @@ LARGEST_FACTOR = 30.0
 """The largest factor by which balancing raises or lowers a weight."""
 
 
+def only_one_term(weights: Weights, name: str) -> Weights:
+    """The weights in single precision, with zero for the prior, the penalty and every term but one."""
+    weights = jax.tree.map(np.float32, weights)
+    terms, precisions, zero = jax.tree.map(np.zeros_like, (weights.terms, weights.precisions, weights.l1))
+    return weights._replace(terms={**terms, name: weights.terms[name]}, precisions=precisions, l1=zero, l2=zero)
+
+
 def gradient_norms(
     gradient: Callable[[Weights], Mapping[str, Array]], weights: Weights, term_names: Iterable[str]
 ) -> GradientNorms:
@@ -26,11 +33,9 @@ def gradient_norms(
 
     `gradient` takes the weights, so one compiled function serves every term: all others get the weight zero.
     """
-    weights = jax.tree.map(np.float32, weights)
-    zeros = jax.tree.map(np.zeros_like, weights)._replace(outlier_thresholds=weights.outlier_thresholds)
     norms = {}
     for name in term_names:
-        parts = gradient(zeros._replace(terms={**zeros.terms, name: weights.terms[name]}))
+        parts = gradient(only_one_term(weights, name))
         norms[name] = {part: float(np.linalg.norm(np.ravel(values))) for part, values in parts.items()}
     return norms
 

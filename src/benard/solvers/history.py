@@ -37,7 +37,7 @@ class HistoryEntry:
     seconds: float
     stage: Stage
     validation_loss: float
-    """The loss under the problem's own weights, on points that take no part in the fit."""
+    """The loss under the round's weights, on points that take no part in the fit."""
     training_terms: dict[str, float]
     """Each term's mean square in the round's last step."""
     validation_terms: dict[str, float]

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from benard.models.base import Model
@@ -57,7 +57,7 @@ class Loop:
         validation = solver.validate(fit.model)
         best_validation = validation if fit.best is fit.model else solver.validate(fit.best)
         if not fit.history:
-            fit.history.append(self._entry(START, {}, validation))
+            fit.history.append(self._entry(START, {}, validation, solver.problem.weights))
         self.on_round(fit)
 
         overhead = 0.0  # The seconds that the last round took apart from its steps.
@@ -138,22 +138,25 @@ class Loop:
             return None
         training = self.solver.problem.case.training
         gradient_norms = planned.gradient_norms() if training.gradients or training.balance else {}
-        entry = replace(self._entry(planned.stage, training_terms, validation), gradient_norms=gradient_norms)
+        weights = planned.estimated_weights or self.solver.problem.weights
+        entry = self._entry(planned.stage, training_terms | planned.final_terms(), validation, weights)
+        entry = replace(entry, gradient_norms=gradient_norms)
         fit.history.append(entry)
         logger.info("Step %d, %s: the validation loss is %.3g.", entry.step, entry.stage.label, entry.validation_loss)
         if planned.stage.second_start:
             return None
         fit.model = model
         # A later model counts as the best while its loss is within the factor `tie` of the lowest.
-        if entry.validation_loss <= TUNING.tie * min(kept.validation_loss for kept in kept_rounds(fit.history)):
+        tie = TUNING.tie_with_variances if planned.estimated_weights else TUNING.tie
+        if entry.validation_loss <= tie * min(kept.validation_loss for kept in kept_rounds(fit.history)):
             fit.best, fit.best_index = model, len(fit.history) - 1
         return validation
 
-    def _entry(self, stage: Stage, training_terms: dict[str, float], validation: Validation) -> HistoryEntry:
+    def _entry(self, stage: Stage, training_terms: dict[str, float], validation: Validation, weights: Mapping[str, float]) -> HistoryEntry:
         problem = self.solver.problem
         # A field with no held-out values counts with its training misfit, and before the first step as wholly missed.
         terms = dict.fromkeys(problem.exact_terms, 0.0) | training_terms | validation.mean_squares
-        loss = sum(weight * terms.get(name, 1.0) for name, weight in problem.weights.items())
+        loss = sum(weight * terms.get(name, 1.0) for name, weight in weights.items())
         return HistoryEntry(
             step=self.budget.steps_taken,
             seconds=self.budget.clock() - self.origin,

@@ -41,6 +41,10 @@ class Round:
     steps: float = math.inf
     seconds: float = math.inf
     gradient_norms: Callable[[], GradientNorms] = dict
+    final_terms: Callable[[], dict[str, float]] = dict
+    """The terms' mean squares at the round's end, if its last step does not show them."""
+    estimated_weights: Mapping[str, float] | None = None
+    """The weights by which the round is validated, if they are not the problem's own."""
 
 
 class SolverState(NamedTuple):

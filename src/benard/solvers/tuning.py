@@ -11,6 +11,9 @@ class LoopTuning:
     """A later state counts as the best while its validation loss is within this factor of the lowest. That much is
     sampling error, and hidden fields go on improving after the loss has levelled off."""
 
+    tie_with_variances: float = 4.0
+    """The same where the variances are estimated. Better ones may match single held-out values less closely."""
+
     dispatch_steps: int = 64
     """The most steps in one call of compiled code. More would not hide the cost of a call any better."""
 
@@ -39,11 +42,8 @@ class LoopTuning:
     clean_field_threshold: float = 30.0
     """For a field that has shown no outliers. There a large misfit is the model's fault, and must count."""
 
-    noise_balance: float = 5.0
-    """Data keep their full weight until their noise's variance is this many times the equations' part of the loss."""
-
-    least_data_weight: float = 0.15
-    """Data that count for less hold the fields so loosely that a fit converges too slowly."""
+    noise_values: int = 10_000
+    """The fitted values of a field whose misfits help to measure its noise. They fix their median to 1%."""
 
     longest_step: float = 1.8
     """The longest multiple of a trial step that L-BFGS takes. Below two, its errors of interpolation die out."""

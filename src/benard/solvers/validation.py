@@ -17,7 +17,7 @@ from benard.problem.blocks import data_term
 from benard.problem.reconstruction import Reconstruction
 from benard.problem.solids import Surface
 from benard.problem.terms import Place, requests_in, squared_parts
-from benard.solvers.noise import Noise, held_out_noise
+from benard.solvers.noise import Noise, measured_noise
 from benard.solvers.tuning import TUNING
 
 
@@ -53,18 +53,22 @@ class Validation:
     def mean_squares(self) -> dict[str, float]:
         """The mean square of every term of the loss. For data, it covers the held-out misfits but no outliers."""
         residuals = self.linearization.residuals
-        of_data = {data_term(name): noise.mean_square for name, noise in self.noise.items()}
+        of_data = {data_term(name): noise.mean_square for name, noise in self.noise.items() if noise.is_held_out}
         return of_data | {name: float(np.mean(np.square(values, dtype=float))) for name, values in residuals.items()}
+
+
+def validation_line(axes: int) -> np.ndarray:
+    """The nodes of the validation grid along each of so many axes."""
+    return cell_midpoints(min(round(TUNING.validation_points ** (1 / axes)), TUNING.validation_points_per_axis))
 
 
 class GridValidator:
     """Validates a reconstruction at the midpoints of an even grid, and at their projections onto the faces."""
 
     def __init__(self, problem: Reconstruction) -> None:
-        self.problem, axes = problem, len(problem.normalization.axes)
-        count = min(round(TUNING.validation_points ** (1 / axes)), TUNING.validation_points_per_axis)
+        self.problem, line = problem, validation_line(len(problem.normalization.axes))
         self.terms_by_place = problem.terms_by_place
-        self.points = {place: self._points_on(place, cell_midpoints(count)) for place in self.terms_by_place}
+        self.points = {place: self._points_on(place, line) for place in self.terms_by_place}
         self._linearised_terms = jax.jit(self._linearise_terms)
 
     def validate(self, model: Model) -> Validation:
@@ -77,7 +81,7 @@ class GridValidator:
         ends = Points((np.array([-1.0, 1.0]), *interior.columns[1:]), gridded=True)
         return Validation(
             self._linearization(outputs),
-            held_out_noise(self.problem, model),
+            measured_noise(self.problem, model),
             {name: self._without_solids(in_interior[name, ()], interior) for name, _ in values},
             {name: self._without_solids(array, ends) for (name, _), array in model.evaluate(values, ends).items()},
         )

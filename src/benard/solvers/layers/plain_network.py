@@ -1,8 +1,9 @@
 """A plain MLP with soft walls as the solution of an equation, as the boundary-layer paper has it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from benard.models.base import Model
+from benard.problem.blocks import Weights
 from benard.problem.equation_problem import EquationProblem
 from benard.solvers.budget import Budget
 from benard.solvers.evidence import Evidence
@@ -10,7 +11,6 @@ from benard.solvers.history import HistoryEntry
 from benard.solvers.layers.collocation import GradedCollocation
 from benard.solvers.layers.validation import GradedValidator, solution_evidence
 from benard.solvers.mlp.solver import MLPSolver
-from benard.solvers.noise import Noise
 from benard.solvers.validation import Validation
 
 
@@ -24,8 +24,8 @@ class PlainNetworkSolver(MLPSolver):
     def term_weights(self) -> dict[str, float]:
         return self.problem.weights
 
-    def noise_to_adapt_to(self, validation: Validation) -> Mapping[str, Noise]:
-        return {}  # Its validated residuals are on another scale than those that it trains on.
+    def adapted_weights(self, validation: Validation, history: Sequence[HistoryEntry]) -> Weights:
+        return self.first_weights  # Its validated residuals are on another scale than those that it trains on.
 
     def validate(self, model: Model) -> Validation:
         return self.validator.validate(model)

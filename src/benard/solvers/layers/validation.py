@@ -12,7 +12,7 @@ from benard.solvers.evidence import Evidence
 from benard.solvers.history import HistoryEntry
 from benard.solvers.layers.collocation import GradedCollocation
 from benard.solvers.layers.tuning import TUNING
-from benard.solvers.noise import held_out_noise
+from benard.solvers.noise import measured_noise
 from benard.solvers.validation import Linearization, Validation
 
 LEAST_SIZE = 1e-3
@@ -54,7 +54,7 @@ class GradedValidator:
             squared_parts={},
         )
         fields = {name: outputs[name, ()] for name in problem.normalization.outputs}
-        return Validation(linearization, held_out_noise(problem, model), fields, end_fields={})
+        return Validation(linearization, measured_noise(problem, model), fields, end_fields={})
 
 
 def solution_size(values: np.ndarray) -> float:

@@ -1,5 +1,6 @@
 """The points of a network's step. They depend on the seed, the step's number and the round's first model alone."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -46,6 +47,8 @@ class BatchSampler:
         self.terms_by_place = problem.terms_by_place if self.training.physics else {}
         self.error_maps: dict[str | None, np.ndarray] = {}
         """Those of `paper.error_maps`, if the case asks for importance sampling."""
+        self.source_factors: Sequence[float] = ()
+        """Those of `Weights.sources`, once the noise has been estimated."""
 
     def draw(self, step: int, size: int) -> Batch:
         """A batch with `size` points in the interior."""
@@ -75,7 +78,9 @@ class BatchSampler:
 
     def _observed_values(self, name: str, count: int, rng: np.random.Generator) -> ObservedValues:
         errors = self.error_maps.get(name)
-        cloud = sample(self.problem.observations(name), _candidate_count(count, errors), rng)
+        by_split = zip(self.problem.splits, self.source_factors)
+        noise_factors = [factor**-0.5 for split, factor in by_split if split.training.field == name]
+        cloud = sample(self.problem.observations(name), _candidate_count(count, errors), rng, noise_factors)
         rows, quadrature_weights = _pick(errors, np.stack(cloud.points.columns, 1, dtype=np.float32), rng)
         places = np.stack(cloud.operator.places(cloud.points.take(rows)).columns, 1, dtype=np.float32)
         return ObservedValues(places, cloud.values[rows], cloud.weights_at(rows), quadrature_weights)

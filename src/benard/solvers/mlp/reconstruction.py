@@ -1,16 +1,27 @@
 """The MLP as the model of a reconstruction."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
 
 from benard.models.base import Model
+from benard.models.basis import DEGREE, Basis
+from benard.models.spline import Spline
+from benard.models.tensor import transform
+from benard.physics.pressure import has_gauge
+from benard.problem.blocks import Weights
 from benard.problem.reconstruction import EQUATION_WEIGHT, Reconstruction
 from benard.solvers.budget import Budget
 from benard.solvers.evidence import Evidence, remaining_movement
 from benard.solvers.history import HistoryEntry
 from benard.solvers.mlp.solver import MLPSolver
 from benard.solvers.mlp.tuning import TUNING
-from benard.solvers.noise import Noise
-from benard.solvers.validation import GridValidator, Validation
+from benard.solvers.solver import SolverState
+from benard.solvers.validation import GridValidator, Validation, validation_line
+from benard.solvers.variances.estimation import estimated
+from benard.solvers.variances.model import Variances, data_weights
+from benard.solvers.variances.modes import prior_modes
 
 
 class MLPReconstructionSolver(MLPSolver):
@@ -21,6 +32,7 @@ class MLPReconstructionSolver(MLPSolver):
     def __init__(self, problem: Reconstruction, budget: Budget, seed: int) -> None:
         super().__init__(problem, budget, seed)
         self.validator = GridValidator(problem)
+        self.variances: Variances | None = None
 
     def term_weights(self) -> dict[str, float]:
         weights = self.problem.weights
@@ -29,8 +41,35 @@ class MLPReconstructionSolver(MLPSolver):
             weights[term.name] *= TUNING.equation_weight_factor / stiffness
         return weights
 
-    def noise_to_adapt_to(self, validation: Validation) -> Mapping[str, Noise]:
-        return validation.noise
+    def adapted_weights(self, validation: Validation, history: Sequence[HistoryEntry]) -> Weights:
+        """The weights that the estimated variances give, as far as a network can follow them."""
+        problem, first = self.problem, self.first_weights.terms
+        modes = prior_modes(problem, _as_spline(problem, validation), recurrent=False)
+        earlier_squares = history[-2].validation_terms if self.variances else None
+        variances = estimated(problem, self.variances or Variances.first(problem, modes), modes, validation, earlier_squares)
+
+        of_data, own = max(data_weights(problem, variances.noise).values()), problem.weights
+        # A network's residuals hold the noise of its steps. Hidden fields would starve if that counted as model error.
+        is_all_observed = all(name in problem.observed_fields or has_gauge(name) for name in modes)
+        least, most = TUNING.equation_factors
+        factors = {
+            name: float(np.clip(weight / (of_data * own[name] or 1.0), least if is_all_observed else 1.0, most))
+            for name, weight in variances.equation_weights.items()
+        }
+        held = {name: factor * of_data * own[name] for name, factor in factors.items()}
+        self.variances = replace(variances, equation_weights=held)
+        weights = self.variances.weights(problem, validation.noise)
+        of_physics = {term.name: factors.get(term.name, 1.0) * first[term.name] for term in problem.terms}
+        return weights._replace(terms={**weights.terms, **of_physics})
+
+    def state(self) -> SolverState:
+        numbers, arrays = super().state()
+        return SolverState({**numbers, "variances": self.variances and self.variances.numbers()}, arrays)
+
+    def restore(self, state: SolverState) -> None:
+        super().restore(state)
+        stored = state.numbers.get("variances")
+        self.variances = Variances.restore(stored) if stored else None
 
     def validate(self, model: Model) -> Validation:
         return self.validator.validate(model)
@@ -38,4 +77,16 @@ class MLPReconstructionSolver(MLPSolver):
     def evidence(self, history: Sequence[HistoryEntry], best_index: int) -> Evidence:
         """A network has no levels and no second start, so the only evidence is the movement in its last steps."""
         drift = remaining_movement(self.problem, history[: best_index + 1], TUNING.least_drift_factor)
-        return Evidence({"steps": drift}, TUNING.error_per_residual)
+        return Evidence({"steps": drift}, TUNING.error_per_residual, self.variances)
+
+
+def _as_spline(problem: Reconstruction, validation: Validation) -> Spline:
+    """The fields of the validation grid as splines, whose modes give their spectrum."""
+    normalization = problem.normalization
+    line = validation_line(len(normalization.axes))
+    cells = max(round(TUNING.spectrum_cells * len(line)) - DEGREE, DEGREE + 2)
+    along_axes = tuple(Basis(np.linspace(-1, 1, cells + 1), axis.periodic) for axis in normalization.axes)
+    least_squares = [np.linalg.pinv(basis.matrix(line), 1e-3).astype(np.float32) for basis in along_axes]
+    fields = normalization.fields
+    coefficients = {name: transform(validation.fields[name], least_squares) for name in fields}
+    return Spline(normalization, dict.fromkeys(fields, along_axes), coefficients)

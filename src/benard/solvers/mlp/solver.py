@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -29,7 +29,7 @@ from benard.solvers.mlp.blocks import network_blocks
 from benard.solvers.mlp.first_guess import disturbed, network_from
 from benard.solvers.mlp.soap import scale_by_soap
 from benard.solvers.mlp.tuning import TUNING
-from benard.solvers.noise import Noise, noise_adapted_weights
+from benard.solvers.noise import outlier_thresholds
 from benard.solvers.optimisers import FirstOrder, Optimiser, compiled_steps
 from benard.solvers.solver import Progress, Round, SolverState
 from benard.solvers.validation import Validation
@@ -68,7 +68,8 @@ class MLPSolver(ABC):
         self.sampler = BatchSampler(problem, seed)
         self.term_names = [name for name, factor in problem.weight_factors.items() if factor]
         term_weights = self.term_weights() if training.scaled else _weights_of_plain_mean_squares(problem)
-        self.first_weights = self.weights = noise_adapted_weights(problem, term_weights, {}, {})
+        thresholds = outlier_thresholds(problem, {})
+        self.first_weights = self.weights = Weights(term_weights, thresholds, l1=training.l1, l2=training.l2)
         self.stage_index, self.stage_first_step = -1, 0
         self.stalled_at_step: int | None = None
         self.optimiser_state: Any = None
@@ -82,11 +83,11 @@ class MLPSolver(ABC):
 
     @abstractmethod
     def term_weights(self) -> dict[str, float]:
-        """The weight of each term of the loss, before it is adapted to the noise."""
+        """The weight with which each term of the loss begins."""
 
     @abstractmethod
-    def noise_to_adapt_to(self, validation: Validation) -> Mapping[str, Noise]:
-        """The noise of those fields whose weight follows it."""
+    def adapted_weights(self, validation: Validation, history: Sequence[HistoryEntry]) -> Weights:
+        """The weights of the next round, from what the last one showed."""
 
     def first_model(self, earlier: FittedModel | None = None) -> MLP:
         normalization, rng = self.problem.normalization, np.random.default_rng([self.seed, RandomStream.FIRST_WEIGHTS])
@@ -141,7 +142,8 @@ class MLPSolver(ABC):
         else:  # The stack always has one length, so that it is compiled once.
             batches = [self.sampler.draw(step + i, self.batch_size) for i in range(max(count, 1))]
             batches += batches[-1:] * (tuning.TUNING.dispatch_steps - len(batches))
-        arrays = _stacked(batches), jax.tree.map(np.float32, self.weights)
+        # The batches carry the sources' factors.
+        arrays = _stacked(batches), jax.tree.map(np.float32, self.weights._replace(sources=()))
         rates = self._rates(optimiser, progress).astype(np.float32)
         self.optimiser_state, terms = self._take_steps[optimiser](self.optimiser_state, arrays, rates, count)
         return {name: float(value) for name, value in terms.items()}
@@ -163,16 +165,18 @@ class MLPSolver(ABC):
         thresholds = {f"cut_{name}": threshold for name, threshold in self.weights.outlier_thresholds.items()}
         numbers = {"stage": self.stage_index, "began": self.stage_first_step, "anneal": self.stalled_at_step}
         arrays = {str(i): np.array(leaf) for i, leaf in enumerate(jax.tree.leaves(self.optimiser_state))}
-        return SolverState(numbers | {"weights": {**self.weights.terms, **thresholds}}, arrays)
+        return SolverState(numbers | {"weights": {**self.weights.terms, **thresholds}, "sources": list(self.weights.sources)}, arrays)
 
     def restore(self, state: SolverState) -> None:
         numbers, arrays = state
         self.stage_index, self.stage_first_step = numbers["stage"], numbers["began"]
         self.stalled_at_step, stored = numbers["anneal"], numbers["weights"]
         self.weights = self.weights._replace(
-            terms={name: stored[name] for name in self.weights.terms},
+            terms={name: stored.get(name, weight) for name, weight in self.weights.terms.items()},
+            sources=numbers.get("sources", ()),
             outlier_thresholds={name: stored[f"cut_{name}"] for name in self.weights.outlier_thresholds},
         )
+        self.sampler.source_factors = self.weights.sources
         if arrays:
             optimiser = optimiser_named(self.optimisers[self.stage_index])
             structure = jax.tree.structure(jax.eval_shape(optimiser.init, self.first_model().layers))
@@ -182,11 +186,11 @@ class MLPSolver(ABC):
     def _adapt(self, model: MLP, validation: Validation, history: Sequence[HistoryEntry]) -> None:
         """Let the next round's weights and points follow what the last one showed."""
         self.sampler.error_maps = paper.error_maps(self.problem, model, validation, self.seed)
-        term_weights = self.first_weights.terms
+        adapts = self.training.scaled and len(history) > 1
+        self.weights = self.adapted_weights(validation, history) if adapts else self.first_weights
         if self.training.balance:
-            term_weights = balanced(term_weights, history)
-        noise = self.noise_to_adapt_to(validation) if self.training.scaled else {}
-        self.weights = noise_adapted_weights(self.problem, term_weights, noise, validation.mean_squares)
+            self.weights = self.weights._replace(terms=balanced(self.weights.terms, history))
+        self.sampler.source_factors = self.weights.sources
 
     def _schedule_progress(self, of_budget: Progress) -> Progress:
         """With no budget, the schedule begins when the loss stalls, and lasts half as many steps again."""

@@ -53,6 +53,12 @@ class MLPTuning:
     stiffness_exponent: float = 2 / 3
     """An equation's own weight is divided by this power of itself, since a stiff term slows a network down."""
 
+    equation_factors: tuple[float, float] = (1e-3, 7.0)
+    """The range of the estimated factor on an equation's weight. Data that count for less would be met too slowly."""
+
+    spectrum_cells: float = 0.7
+    """The splines that measure a network's spectrum, for each node of the validation grid. More would ring."""
+
     importance_candidates: int = 4
     """Importance sampling picks a batch from this many times as many points."""
 

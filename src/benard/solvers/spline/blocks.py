@@ -1,4 +1,4 @@
-"""A spline's residual blocks: the equations and walls on fixed grids, and all observations at once.
+"""A spline's residual blocks: the equations and walls on fixed grids, all observations at once, and the prior.
 
 Their parameters are each field's coefficients in the optimiser's modes.
 """
@@ -18,6 +18,7 @@ from benard.models.tensor import along, derivatives, transform
 from benard.observations.observation import Observation
 from benard.physics.record import Array, Request
 from benard.problem.blocks import (
+    PRIOR,
     Loss,
     Residual,
     ResidualBlock,
@@ -25,11 +26,12 @@ from benard.problem.blocks import (
     data_misfit,
     data_term,
     equation_residuals,
-    sum_of_squares,
+    jacobian_of,
 )
 from benard.problem.problem import Problem
 from benard.problem.terms import Term, requests_in
-from benard.solvers.spline.collocation import Bases, CollocationGrid, surface_points
+from benard.solvers.spline.collocation import Bases, CollocationGrid, linear_interpolation, surface_points
+from benard.solvers.validation import validation_line
 
 Coefficients = Mapping[str, Array]
 """For each field, its coefficients in the optimiser's modes, with one dimension for each axis."""
@@ -76,62 +78,114 @@ def equation_block(problem: Problem, bases: Bases, grid: CollocationGrid) -> Blo
         def residuals(coefficients: Coefficients) -> dict[str, Residual]:
             outputs = {request: output(coefficients, request) for request in requests}
             quadrature = reduce(np.multiply, np.ix_(*quadrature_weights))
-            return equation_residuals(grid.terms, normalization, outputs, np.ix_(*nodes), quadrature)
+            plain = equation_residuals(grid.terms, normalization, outputs, np.ix_(*nodes), quadrature)
+            return _with_error_maps(plain, weights, lambda factors: transform(factors, _from_map(grid)))
 
-        def loss_in_slabs(coefficients: Coefficients) -> Loss:
-            return _loss_in_slabs(problem, grid, coefficients, matrices, weights)
-
-        return ResidualBlock(residuals, weights.terms, None if grid.terms[0].face else loss_in_slabs)
+        if grid.terms[0].face:
+            return ResidualBlock(residuals, weights.terms)
+        return _BlockInSlabs(residuals, weights.terms, problem, grid, matrices, weights)
 
     return BlockTemplate(arrays, block)
 
 
-def _loss_in_slabs(
-    problem: Problem, grid: CollocationGrid, coefficients: Coefficients, matrices: Any, weights: Weights
-) -> Loss:
-    """The loss of an interior grid, slab by slab along its first axis.
+def _from_map(grid: CollocationGrid) -> list[np.ndarray]:
+    """For each axis, the matrix from the validation grid, on which the maps of model error lie, to a grid's nodes."""
+    line = validation_line(len(grid.nodes))
+    return [linear_interpolation(line, nodes).astype(np.float32) for nodes in grid.nodes]
 
-    Each slab's gradient is taken while its values are still in the cache, so no array spans all the points.
-    """
-    normalization, requests = problem.normalization, requests_in(grid.terms)
-    first_nodes, *other_nodes = (line.astype(np.float32) for line in grid.nodes)
-    first_weights, *other_weights = (line.astype(np.float32) for line in grid.quadrature_weights)
 
-    def slab_loss(slab: Mapping[tuple[str, int], Array], nodes: Array, quadrature_weights: Array) -> Loss:
-        evaluators = {
-            name: derivatives(lambda order, name=name: slab[name, order], matrices[name][1:])  # type: ignore[misc]
-            for name in matrices
-        }
-        outputs = {
-            (name, derivative): evaluators[name](normalization.partial_derivatives((name, derivative))).ravel()
-            for name, derivative in requests
-        }
-        # Within a slab the first axis comes last, where `derivatives` leaves it.
-        *others, first = (mesh.ravel() for mesh in jnp.meshgrid(*other_nodes, nodes, indexing="ij"))
-        quadrature = reduce(jnp.multiply, jnp.ix_(*other_weights, quadrature_weights)).ravel()
-        residuals = equation_residuals(grid.terms, normalization, outputs, [first, *others], quadrature)
-        return sum_of_squares(residuals, weights.terms)
-
-    def loss_and_gradient(slabs: Mapping[tuple[str, int], Array]) -> tuple[Loss, Any]:
-        stacked = slabs, first_nodes.reshape(grid.slabs, -1), first_weights.reshape(grid.slabs, -1)
-        losses, gradient = jax.lax.map(lambda slab: jax.value_and_grad(slab_loss, has_aux=True)(*slab), stacked)
-        return Loss(*jax.tree.map(jnp.sum, losses)), gradient
-
-    # The forward pass has the gradient already, so the reverse pass only scales it. Only the total is differentiated.
-    loss = jax.custom_vjp(lambda slabs: loss_and_gradient(slabs)[0])
-    loss.defvjp(loss_and_gradient, lambda gradient, by_loss: (jax.tree.map(lambda g: by_loss.total * g, gradient),))
-
-    # The product along the first axis is done for all slabs at once, for each order of derivative that is needed.
-    first_axis_orders = {
-        (name, orders[0])
-        for name, derivative in requests
-        for orders, _ in normalization.partial_derivatives((name, derivative))
+def _with_error_maps(
+    residuals: Mapping[str, Residual], weights: Weights, at_nodes: Callable[[Array], Array]
+) -> dict[str, Residual]:
+    """The residuals, with the map of each equation that has one as a factor on its quadrature weights."""
+    return {
+        name: Residual(values, quadrature * at_nodes(weights.error_maps[name]) if name in weights.error_maps else quadrature)
+        for name, (values, quadrature) in residuals.items()
     }
-    slabs = {}
-    for name, order in sorted(first_axis_orders):
-        product = along(coefficients[name], matrices[name][0][order], 0)
-        slabs[name, order] = product.reshape(grid.slabs, -1, *product.shape[1:])
-    return loss(slabs)
+
+
+Slab = Mapping[tuple[str, int], Array]
+"""By field and order of the derivative along the first axis: the coefficients after the product along that axis."""
+
+
+@dataclass(frozen=True, eq=False)
+class _BlockInSlabs(ResidualBlock):
+    """The block of an interior grid, evaluated slab by slab along its first axis.
+
+    Each slab's product goes forward and back while its values are still in the cache. Only the residuals and their
+    slopes are kept for all points.
+    """
+
+    problem: Problem
+    grid: CollocationGrid
+    matrices: Any
+    all_weights: Weights
+
+    def linearised(self, parameters: Coefficients) -> tuple[Loss, Any]:
+        grid, normalization = self.grid, self.problem.normalization
+        first_nodes, *other_nodes = (line.astype(np.float32) for line in grid.nodes)
+        first_weights, *other_weights = (line.astype(np.float32) for line in grid.quadrature_weights)
+        first_from_map, *others_from_map = _from_map(grid)
+
+        def of_slab(slab: Slab, nodes: Array, quadrature_weights: Array, from_map: Array) -> tuple[Loss, Any]:
+            # Within a slab the first axis comes last, where `derivatives` leaves it.
+            *others, first = (mesh.ravel() for mesh in jnp.meshgrid(*other_nodes, nodes, indexing="ij"))
+            quadrature = reduce(jnp.multiply, jnp.ix_(*other_weights, quadrature_weights)).ravel()
+
+            def at_nodes(factors: Array) -> Array:
+                return transform(jnp.moveaxis(factors, 0, -1), [*others_from_map, from_map]).ravel()
+
+            def residuals(outputs: Mapping[Request, Array]) -> dict[str, Residual]:
+                plain = equation_residuals(grid.terms, normalization, outputs, [first, *others], quadrature)
+                return _with_error_maps(plain, self.all_weights, at_nodes)
+
+            return ResidualBlock(residuals, self.weights).linearised(self._outputs(slab))
+
+        along_first = [a.reshape(grid.slabs, -1, *a.shape[1:]) for a in (first_nodes, first_weights, first_from_map)]
+        losses, frozen = jax.lax.map(lambda slab: of_slab(*slab), (self._slabs(parameters), *along_first))
+        return Loss(*jax.tree.map(jnp.sum, losses)), frozen
+
+    def normal_product(self, frozen: Any, change: Coefficients, residual_factor: Array) -> Coefficients:
+        def of_slab(slab: Slab, own_frozen: Any) -> Slab:
+            outputs, to_slab = jax.vjp(self._outputs, slab)
+            return to_slab(jacobian_of(*own_frozen).normal_product(outputs, residual_factor))[0]
+
+        slabs, to_coefficients = jax.vjp(self._slabs, change)
+        return to_coefficients(jax.lax.map(lambda pair: of_slab(*pair), (slabs, frozen)))[0]
+
+    def _slabs(self, coefficients: Coefficients) -> Slab:
+        """All slabs, stacked. The product along the first axis is done for them at once."""
+        first_axis_orders = {
+            (name, orders[0])
+            for name, derivative in requests_in(self.grid.terms)
+            for orders, _ in self.problem.normalization.partial_derivatives((name, derivative))
+        }
+        slabs = {}
+        for name, order in sorted(first_axis_orders):
+            product = along(coefficients[name], self.matrices[name][0][order], 0)
+            slabs[name, order] = product.reshape(self.grid.slabs, -1, *product.shape[1:])
+        return slabs
+
+    def _outputs(self, slab: Slab) -> dict[Request, Array]:
+        """The values and derivatives that the terms read, at one slab's points."""
+        evaluators = {
+            name: derivatives(lambda order, name=name: slab[name, order], matrices[1:])  # type: ignore[misc]
+            for name, matrices in self.matrices.items()
+        }
+        partial_derivatives = self.problem.normalization.partial_derivatives
+        return {
+            (name, derivative): evaluators[name](partial_derivatives((name, derivative))).ravel()
+            for name, derivative in requests_in(self.grid.terms)
+        }
+
+
+def prior_block(name: str, matrices: Sequence[Array], weights: Weights) -> ResidualBlock:
+    """A field's amplitudes in the prior's modes, each weighted by its precision."""
+
+    def residuals(coefficients: Coefficients) -> dict[str, Residual]:
+        return {PRIOR: Residual(transform(coefficients[name], matrices), weights.precisions[name])}
+
+    return ResidualBlock(residuals, {PRIOR: 1.0})
 
 
 class _AtScatteredPoints:
@@ -190,8 +244,8 @@ def surface_block(problem: Problem, bases: Bases, term: Term) -> BlockTemplate:
     return BlockTemplate(arrays, block)
 
 
-def data_block(observation: Observation, bases: Sequence[Basis], value_count: int) -> BlockTemplate:
-    """The misfit to one observation, whose field has `value_count` values in all."""
+def data_block(index: int, observation: Observation, bases: Sequence[Basis], value_count: int) -> BlockTemplate:
+    """The misfit to the observation of the problem's split at `index`. Its field has `value_count` values in all."""
     build = _gridded_prediction if observation.points.gridded else _scattered_prediction
     name = observation.field
     observation, prediction_arrays, predict = build(observation, bases)
@@ -205,7 +259,7 @@ def data_block(observation: Observation, bases: Sequence[Basis], value_count: in
         def residuals(coefficients: Coefficients) -> dict[str, Residual]:
             predicted = predict(coefficients, matrices)
             misfit = data_misfit(predicted, observed, value_weights, weights.outlier_thresholds[name])
-            return {data_term(name): Residual(misfit, 1 / value_count)}
+            return {data_term(name): Residual(misfit, weights.sources[index] / value_count)}
 
         return ResidualBlock(residuals, weights.terms)
 

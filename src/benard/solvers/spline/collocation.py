@@ -74,3 +74,8 @@ def _grid(terms: list[Term], bases: Sequence[Basis], face: Face | None) -> Collo
         axis, side = face
         rules[axis] = np.array([side]), np.ones(1)
     return CollocationGrid(terms, [nodes for nodes, _ in rules], [weights for _, weights in rules], slabs)
+
+
+def linear_interpolation(line: np.ndarray, nodes: np.ndarray) -> np.ndarray:
+    """The matrix that takes values on a line to values at the nodes. Beyond the line's ends they stay constant."""
+    return np.stack([np.interp(nodes, line, unit_vector) for unit_vector in np.eye(len(line))], 1)

@@ -31,6 +31,17 @@ def first_spline(problem: Reconstruction, bases: Bases, earlier: FittedModel | N
     return Spline(normalization, bases, coefficients)
 
 
+def on_bases(model: Spline, bases: Bases) -> Spline:
+    """The spline on other knots that comes closest to a model."""
+    if bases is model.bases:
+        return model
+    coefficients = {}
+    for name, old_bases in model.bases.items():
+        projections = [new.projection(old).astype(np.float32) for new, old in zip(bases[name], old_bases)]
+        coefficients[name] = transform(model.coefficients[name], projections)
+    return Spline(model.normalization, bases, coefficients)
+
+
 def disturbed(model: Spline, rng: np.random.Generator) -> Spline:
     """Add to every field a random one so smooth that the prior hardly sees it. Only the data can undo that."""
     # The disturbance is a parabola along each axis, or a periodic cubic spline of four cells along a periodic one.

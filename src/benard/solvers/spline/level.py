@@ -1,67 +1,46 @@
-"""One resolution of a spline fit: its compiled loss, and preconditioned descents on it."""
+"""One resolution of a spline fit: its compiled loss, and Gauss-Newton steps on it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from benard.models.basis import CONSTANT, Basis
-from benard.models.normalization import Normalization
 from benard.models.spline import Spline
 from benard.models.tensor import transform
-from benard.physics.equation import Potential
-from benard.physics.pressure import has_gauge
 from benard.physics.record import Array
-from benard.problem.blocks import (
-    PENALTY,
-    SMOOTHNESS,
-    Loss,
-    ResidualBlock,
-    Weights,
-    data_term,
-    penalty_block,
-    total_loss,
-)
+from benard.problem.blocks import Loss, ResidualBlock, Weights, added_losses, data_term, penalty_block
 from benard.problem.reconstruction import Reconstruction
-from benard.solvers import tuning
-from benard.solvers.gradient_balance import gradient_norms
+from benard.solvers.gauss_newton import Increment, conjugate_gradients, step_length
+from benard.solvers.gradient_balance import only_one_term
 from benard.solvers.history import GradientNorms
-from benard.solvers.lbfgs import LBFGS
-from benard.solvers.optimisers import compiled_steps
 from benard.solvers.solver import Progress
-from benard.solvers.spline import preconditioner
-from benard.solvers.spline.blocks import Coefficients, data_block, equation_block, surface_block
+from benard.solvers.spline import curvature
+from benard.solvers.spline.blocks import Coefficients, data_block, equation_block, prior_block, surface_block
 from benard.solvers.spline.collocation import Bases, collocation_grids
-from benard.solvers.spline.preconditioner import GaussNewtonTerm
-from benard.solvers.spline.smoothness import prior_block, prior_terms
-from benard.solvers.spline.tuning import TUNING
+from benard.solvers.spline.curvature import CurvatureTerm
+from benard.solvers.spline.preconditioner import Preconditioner, PreconditionerArrays
 from benard.solvers.validation import Linearization
-
-Variables = Mapping[str, Array]
-"""What the optimiser varies: the scaled modes of each field, and those of each potential, which start from zero."""
+from benard.solvers.variances.modes import FieldModes
 
 
-@dataclass(frozen=True)
-class PotentialPart:
-    """What a potential adds to one field: its derivative of these orders, times a factor."""
+@dataclass(frozen=True, eq=False)
+class Objective:
+    """The loss of one round, and the point about which its preconditioner is made."""
 
-    potential: str
-    field: str
-    orders: tuple[int, ...]
-    factor: float
+    weights: Weights
+    prior_modes: Mapping[str, FieldModes]
+    linearization: Linearization
 
 
 class RoundArrays(NamedTuple):
-    """All that changes from round to round. It enters the compiled loss as an argument."""
+    """All of the loss that changes from round to round. It enters compiled code as an argument."""
 
-    scales: dict[str, Array]
-    """The factor from each variable to its mode's coefficient."""
-    potential_matrices: list[list[Array]]
-    """For each part of a potential and each axis, the matrix from the potential's modes to the field's."""
     block_arrays: list[Any]
+    prior_matrices: dict[str, list[Array]]
+    """For each field and axis, the matrix from the optimiser's modes to the prior's."""
     weights: Weights
 
 
@@ -71,9 +50,6 @@ class Level:
     def __init__(self, problem: Reconstruction, bases: Bases) -> None:
         self.problem, self.bases = problem, bases
         self.grids = collocation_grids(problem, bases)
-        # The momentum equations make the pressure as smooth as the velocity is, but not inside a solid.
-        smooth_anyway = set(filter(has_gauge, bases)) if problem.flow and not problem.solids else ()
-        self.smoothed_fields = [name for name in problem.normalization.fields if name not in smooth_anyway]
         # For each observation: itself, the bases of its field, and the number of that field's values in all.
         observed = [
             (s.training, bases[s.training.field], problem.value_count(s.training.field)) for s in problem.splits
@@ -81,151 +57,137 @@ class Level:
         self.templates = [
             *(equation_block(problem, bases, grid) for grid in self.grids),
             *(surface_block(problem, bases, term) for term in problem.terms if term.surface),
-            *(data_block(*arguments) for arguments in observed),
-            *(prior_block(name, bases[name]) for name in self.smoothed_fields),
+            *(data_block(index, *arguments) for index, arguments in enumerate(observed)),
         ]
-        self.observation_terms = [preconditioner.observation_term(*arguments) for arguments in observed]
-        self.variable_bases = bases | {potential.name: self._bases_of(potential) for potential in problem.potentials}
-        self.potential_parts = [part for p in problem.potentials for part in _scaled_parts(p, problem.normalization)]
-
-        self.penalised = bool(problem.case.training.l1 or problem.case.training.l2)
-        term_names = (*problem.term_names, SMOOTHNESS, *([PENALTY] if self.penalised else []))
-        self.optimiser = LBFGS(memory=1)
-        self.take_steps = compiled_steps(self.optimiser, lambda v, arrays, step: self.loss(v, arrays), term_names)
-        self.gradient = jax.jit(jax.grad(lambda variables, arrays: self.loss(variables, arrays).total))
+        self.observation_terms = [curvature.observation_term(*arguments) for arguments in observed]
+        self.preconditioner = Preconditioner(problem, bases)
+        self.linearise = jax.jit(self._linearise)
+        self.take_steps = jax.jit(self._take_steps, donate_argnums=0)
 
     def blocks(self, arrays: RoundArrays) -> list[ResidualBlock]:
         """The residual blocks, as functions of the fields' coefficients."""
-        blocks = [template.block(own, arrays.weights) for template, own in zip(self.templates, arrays.block_arrays)]
-        return [*blocks, penalty_block(dict.values, arrays.weights)] if self.penalised else blocks
+        weights, training = arrays.weights, self.problem.case.training
+        blocks = [template.block(own, weights) for template, own in zip(self.templates, arrays.block_arrays)]
+        blocks += [prior_block(name, matrices, weights) for name, matrices in arrays.prior_matrices.items()]
+        return [*blocks, penalty_block(dict.values, weights)] if training.l1 or training.l2 else blocks
 
-    def coefficients(self, variables: Variables, arrays: RoundArrays) -> Coefficients:
-        """Each field's coefficients in its modes, with what the potentials add to it."""
-        coefficients = {name: variables[name] * scale for name, scale in arrays.scales.items()}
-        for part, matrices in zip(self.potential_parts, arrays.potential_matrices):
-            coefficients[part.field] = coefficients[part.field] + transform(coefficients[part.potential], matrices)
-        return {name: coefficients[name] for name in self.bases}
-
-    def loss(self, variables: Variables, arrays: RoundArrays) -> Loss:
-        return total_loss(self.blocks(arrays), self.coefficients(variables, arrays))
-
-    def gauss_newton_terms(self, linearization: Linearization, weights: Weights) -> dict[str, list[GaussNewtonTerm]]:
-        """The terms of each field and potential.
-
-        A potential inherits the terms of its fields, except for those of the equation that it satisfies identically.
-        """
-        problem = self.problem
-        # NumPy's own doubles make the densities double precision too, whose sums span many decades.
-        weights = weights._replace(terms={name: np.float64(weight) for name, weight in weights.terms.items()})
-        common = [replace(t, density=weights.terms[data_term(t.field)] * t.density) for t in self.observation_terms]
-        for name in self.smoothed_fields:
-            common += prior_terms(name, self.bases[name], weights.smoothness[name])
+    def curvature_terms(self, objective: Objective) -> dict[str | None, list[CurvatureTerm]]:
+        """All terms under None, and by the name of each equation that a potential satisfies, all but its own."""
+        problem, weights, linearization = self.problem, objective.weights, objective.linearization
+        common = [
+            term.times(weights.terms[data_term(term.field)] * factor)
+            for term, factor in zip(self.observation_terms, weights.sources)
+        ]
+        for name, modes in objective.prior_modes.items():
+            common.append(curvature.prior_term(name, modes, weights.precisions[name]))
         for term in (term for term in problem.terms if term.surface):
-            common += preconditioner.surface_terms(problem, term, self.bases, linearization, weights.terms[term.name])
+            common += curvature.surface_terms(problem, term, self.bases, linearization, weights.terms[term.name])
 
-        @cache
-        def terms_without(equation: str | None) -> list[GaussNewtonTerm]:
-            others = {name: weight for name, weight in weights.terms.items() if name != equation}
-            of_grids = (preconditioner.equation_terms(problem, grid, linearization, others) for grid in self.grids)
-            return [*common, *(term for terms in of_grids for term in terms)]
+        terms = {}
+        for left_out in {None, *(potential.satisfies for potential in problem.potentials)}:
+            local = {
+                name: weight * weights.error_maps.get(name, 1.0)
+                for name, weight in weights.terms.items()
+                if name != left_out
+            }
+            of_grids = (curvature.equation_terms(problem, self.bases, grid, linearization, local) for grid in self.grids)
+            terms[left_out] = [*common, *(term for of_grid in of_grids for term in of_grid)]
+        return terms
 
-        by_variable = {name: [term for term in terms_without(None) if term.field == name] for name in self.bases}
-        for potential in problem.potentials:
-            by_variable[potential.name] = [
-                replace(term, orders=tuple(np.add(term.orders, part.orders)), density=part.factor**2 * term.density)
-                for part in self.potential_parts
-                for term in terms_without(potential.satisfies)
-                if part.potential == potential.name and term.field == part.field
-            ]
-        return by_variable
+    @jax.default_matmul_precision("highest")  # A GPU would otherwise round the factors to ten bits.
+    def _linearise(self, coefficients: Coefficients, arrays: RoundArrays) -> tuple[Loss, list[Any]]:
+        """The loss, and what each block's products need of this point."""
+        losses, frozen = zip(*(block.linearised(coefficients) for block in self.blocks(arrays)))
+        return added_losses(losses), list(frozen)
 
-    def _bases_of(self, potential: Potential) -> tuple[Basis, ...]:
-        """The bases in which a potential's first part lies exactly in its field's own bases."""
-        field, derivative_axis, _ = potential.parts[0]
-        return tuple(
-            CONSTANT
-            if axis in potential.constant_along
-            else replace(basis, degree=basis.degree + (axis == derivative_axis))
-            for axis, basis in zip(self.problem.normalization.axis_names, self.bases[field])
-        )
+    @jax.default_matmul_precision("highest")
+    def _take_steps(
+        self, increment: Increment, frozen: list[Any], arrays: RoundArrays, inverse: PreconditionerArrays, count: Array
+    ) -> Increment:
+        def normal_product(change: Coefficients, residual_factor: Array) -> Coefficients:
+            parts = [block.normal_product(own, change, residual_factor) for block, own in zip(self.blocks(arrays), frozen)]
+            return jax.tree.map(lambda *leaves: sum(leaves), *parts)
+
+        return conjugate_gradients(increment, normal_product, lambda g: self.preconditioner.apply(inverse, g), count)
 
 
 class LevelDescent:
-    """A descent on a level, from a model of any resolution, under fixed weights and one preconditioner.
+    """One Gauss-Newton step from a spline on a level's knots. Its steps are those of the conjugate gradient method.
 
-    The optimiser's variables are the coefficients of the preconditioner's modes, each divided by its scale. The
-    fields' variables begin as the projection of `start` onto this level, and the potentials' as zero.
+    The coefficients are held in the modes of the preconditioner.
     """
 
-    def __init__(
-        self, level: Level, start: Spline, linearization: Linearization, weights: Weights, first_round: bool
-    ) -> None:
-        self.level, self.modes = level, {}
-        scales = {}
-        for name, terms in level.gauss_newton_terms(linearization, weights).items():
-            self.modes[name], scales[name] = preconditioner.modes_and_scales(level.variable_bases[name], terms)
-        for potential in level.problem.potentials:
-            scales[potential.name] *= TUNING.profile_step_factor if potential.constant_along else 1
-        for name in level.problem.normalization.unknowns:
-            scales[name] *= TUNING.first_unknown_step_factor if first_round else TUNING.profile_step_factor
+    def __init__(self, level: Level, start: Spline, objective: Objective, hold_unknowns: bool = False) -> None:
+        self.level, self.start, self.weights = level, start, objective.weights
+        self.modes, inverse = level.preconditioner.arrays(level.curvature_terms(objective), hold_unknowns)
+        prior_matrices = {
+            name: [axis.analysis @ vectors for axis, vectors in zip(modes.axes, self.modes[name])]
+            for name, modes in objective.prior_modes.items()
+        }
+        block_arrays = [template.arrays(self.modes) for template in level.templates]
+        arrays = RoundArrays(block_arrays, prior_matrices, objective.weights)
+        self.arrays, self.inverse = jax.device_put(single_precision((arrays, inverse)))
 
-        variables = {name: np.zeros_like(scale) for name, scale in scales.items()}
-        for name, coefficients in start.coefficients.items():
-            projections = self._projections(name, start.bases[name], (0,) * coefficients.ndim)
-            variables[name] = transform(coefficients, _single_precision(projections)) / scales[name]
-        self.state = level.optimiser.init(jax.device_put(variables))
-
-        potential_matrices = [self._potential_matrices(part) for part in level.potential_parts]
-        self.host_arrays = _single_precision(RoundArrays(scales, potential_matrices, [], weights))
-        block_arrays = _single_precision([template.arrays(self.modes) for template in level.templates])
-        self.arrays = jax.device_put(self.host_arrays._replace(block_arrays=block_arrays))
+        self.coefficients = {}
+        for name, bases in level.bases.items():
+            to_modes = [vectors.T @ basis.mass for vectors, basis in zip(self.modes[name], bases)]
+            self.coefficients[name] = transform(start.coefficients[name], single_precision(to_modes))
+        self.loss, self.frozen = level.linearise(self.coefficients, self.arrays)
+        self.increment = Increment.zero(self.coefficients)
 
     def advance(self, count: int, progress: Progress) -> dict[str, float]:
-        # L-BFGS ignores the learning rates that the compiled loop takes.
-        no_rates = np.zeros(tuning.TUNING.dispatch_steps, np.float32)
-        self.state, terms = self.level.take_steps(self.state, self.arrays, no_rates, count)
-        return {name: float(value) for name, value in terms.items()}
+        """Returns the terms at the start, since the steps do not evaluate the loss."""
+        self.increment = self.level.take_steps(self.increment, self.frozen, self.arrays, self.inverse, count)
+        self.increment.decrease.block_until_ready()
+        return _as_numbers(self.loss)
 
     def model(self) -> Spline:
-        in_modes = self.level.coefficients(jax.device_get(self.state.parameters), self.host_arrays)
-        coefficients = {name: transform(in_modes[name], _single_precision(self.modes[name])) for name in in_modes}
-        return Spline(self.level.problem.normalization, self.level.bases, coefficients)
+        """The spline after the step. No more steps can follow."""
+        change, _ = self._step
+        coefficients = {
+            name: start + transform(change[name], single_precision(self.modes[name]))
+            for name, start in self.start.coefficients.items()
+        }
+        return Spline(self.start.normalization, self.level.bases, coefficients)
+
+    def final_terms(self) -> dict[str, float]:
+        """Each term's mean square after the step."""
+        _, loss = self._step
+        return _as_numbers(loss)
 
     def gradient_norms(self) -> GradientNorms:
-        """The norms of the terms' gradients by the optimiser's own variables, under the problem's weights."""
+        """The norms of the terms' gradients at the start, in the preconditioner's metric, by field."""
+        level, norms = self.level, {}
+        for name in level.problem.term_names:
+            arrays = self.arrays._replace(weights=only_one_term(self.weights, name))
+            _, frozen = level.linearise(self.coefficients, arrays)
+            first = jax.device_get(level.take_steps(Increment.zero(self.coefficients), frozen, arrays, self.inverse, 1))
+            norms[name] = {
+                field: 2 * abs(float(np.vdot(first.remainder[field], first.direction[field]))) ** 0.5
+                for field in level.bases
+            }
+        return norms
 
-        def gradient(weights: Weights) -> dict[str, Array]:
-            by_variable = self.level.gradient(self.state.parameters, self.arrays._replace(weights=weights))
-            return {name: by_variable[name] for name in self.level.bases}
+    @cached_property
+    def _step(self) -> tuple[Coefficients, Loss]:
+        """The part of the increment that the line search takes, and the loss there."""
+        increment, self.frozen = jax.device_get(self.increment.change), None  # A trial needs that much memory again.
 
-        problem = self.level.problem
-        return gradient_norms(gradient, self.host_arrays.weights._replace(terms=problem.weights), problem.term_names)
+        @cache
+        def loss_at(length: float) -> Loss:
+            moved = jax.tree.map(lambda start, change: start + np.float32(length) * change, self.coefficients, increment)
+            return self.level.linearise(moved, self.arrays)[0]
 
-    def _projections(self, field: str, bases: Sequence[Basis], orders: Sequence[int]) -> list[np.ndarray]:
-        """For each axis, the matrix that takes a derivative of splines on other bases to a field's modes."""
-        along_axes = zip(self.modes[field], self.level.bases[field], bases, orders)
-        return [vectors.T @ own.mass @ own.projection(other, order) for vectors, own, other, order in along_axes]
-
-    def _potential_matrices(self, part: PotentialPart) -> list[np.ndarray]:
-        """For each axis, the matrix from a potential's modes to its field's. The first carries the part's factor."""
-        projections = self._projections(part.field, self.level.variable_bases[part.potential], part.orders)
-        first, *others = (projection @ vectors for projection, vectors in zip(projections, self.modes[part.potential]))
-        return [part.factor * first, *others]
-
-
-def _scaled_parts(potential: Potential, normalization: Normalization) -> list[PotentialPart]:
-    """A potential's parts in scaled units, in which the first has the factor one."""
-    factors = [
-        factor / (normalization.axis(axis).half_width if axis else 1) / normalization.scales[field].size
-        for field, axis, factor in potential.parts
-    ]
-    parts = []
-    for (field, axis, _), factor in zip(potential.parts, factors):
-        orders = tuple(int(name == axis) for name in normalization.axis_names)
-        parts.append(PotentialPart(potential.name, field, orders, factor / factors[0]))
-    return parts
+        length = step_length(lambda a: float(loss_at(a).total), float(self.loss.total), float(self.increment.decrease))
+        if not length:
+            return jax.tree.map(np.zeros_like, increment), self.loss
+        return jax.tree.map(lambda change: np.float32(length) * change, increment), loss_at(length)
 
 
-def _single_precision(tree: Any) -> Any:
+def _as_numbers(loss: Loss) -> dict[str, float]:
+    return {name: float(value) for name, value in loss.terms.items()}
+
+
+def single_precision(tree: Any) -> Any:
     """The same arrays, with floats as float32."""
     return jax.tree.map(lambda leaf: np.asarray(leaf, np.float32 if np.asarray(leaf).dtype.kind == "f" else None), tree)

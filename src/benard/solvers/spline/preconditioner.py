@@ -1,136 +1,178 @@
 """A preconditioner for splines that follows from the residuals themselves.
 
-Without its cross terms, the Gauss-Newton matrix of a field f is that of a sum of integrals
+It is a sum of approximate inverses of the curvature, each in its own set of changes:
 
-    integral of density(x) * (a partial derivative of f)^2.
+- The modes of each field. Along an axis, they solve K v = lambda M v with the stiffness K and the mass matrix M, as in
+  the fast diagonalisation of Lynch, Rice and Thomas (1964). They know a change's wavelength, but not its place.
+- The modes of each potential, which changes several fields such that one equation does not notice.
+- B-splines on ever coarser knots, as in Bramble, Pasciak and Xu (1990). They know a change's place. The core of a
+  roll, where the temperature hardly varies, holds the velocity thousands of times less firmly than a plume does.
 
-Summing each density over all other axes gives a stiffness matrix K for one axis. With the mass matrix M, the solutions
-of K v = lambda M v are that axis' modes (as in the fast diagonalisation of Lynch, Rice and Thomas 1964). The
-optimiser's variables are the products of modes, each divided by the root of the Gauss-Newton matrix's diagonal entry.
+In each set, the curvature is replaced by its diagonal.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
-from benard.models.basis import Basis
-from benard.models.points import Points
+from benard.models.basis import CONSTANT, DEGREE, Basis
 from benard.models.tensor import transform
-from benard.observations.observation import Observation
-from benard.problem.problem import Problem
-from benard.problem.terms import Term
-from benard.solvers.spline.collocation import Bases, CollocationGrid
+from benard.physics.equation import Potential
+from benard.physics.fields import VELOCITY
+from benard.physics.pressure import has_gauge
+from benard.physics.record import Array
+from benard.problem.reconstruction import Reconstruction
+from benard.solvers.spline.blocks import Coefficients, Modes
+from benard.solvers.spline.collocation import Bases
+from benard.solvers.spline.curvature import CurvatureTerm
 from benard.solvers.spline.tuning import TUNING
-from benard.solvers.validation import Linearization
-
-MEDIAN_STRIDE = 7
-"""The median of a diagonal only sets its floor, so a sample of its entries, this far apart, is enough."""
 
 
 @dataclass(frozen=True, eq=False)
-class GaussNewtonTerm:
-    """The integral of density * (the derivative of these orders of a field)^2."""
+class PotentialPart:
+    """What a potential adds to one field: its derivative of these orders, times a factor."""
 
+    potential: str
     field: str
     orders: tuple[int, ...]
-    density: np.ndarray
-    """The density lies on a grid of its own, which may be coarser than the `nodes`."""
-    nodes: Sequence[np.ndarray]
-    to_nodes: Sequence[np.ndarray]
-    """For each axis, the matrix that takes the density from its own grid to quadrature weights at the nodes."""
+    projections: list[np.ndarray]
+    """For each axis, the matrix from the potential's coefficients to the field's. The first carries the factor."""
 
 
-def equation_terms(
-    problem: Problem, grid: CollocationGrid, linearization: Linearization, weights: Mapping[str, float]
-) -> Iterator[GaussNewtonTerm]:
-    """The terms of those equations on a grid that have a weight. A density is weight * slope^2."""
-    densities: dict[tuple[str, tuple[int, ...]], np.ndarray] = {}
-    for term in (term for term in grid.terms if term.name in weights):
-        for request, slope in linearization.slopes[term.name].items():
-            field, _ = request
-            density = weights[term.name] * _finite(slope) ** 2
-            for orders, factor in problem.normalization.partial_derivatives(request):
-                densities[field, orders] = densities.get((field, orders), 0) + factor**2 * density
-    lines = linearization.points[grid.terms[0].name].columns
-    to_nodes = [
-        quadrature_weights[:, None] * _linear_interpolation(line, nodes)
-        for line, nodes, quadrature_weights in zip(lines, grid.nodes, grid.quadrature_weights)
-    ]
-    for (field, orders), density in densities.items():
-        yield GaussNewtonTerm(field, orders, density, grid.nodes, to_nodes)
+class LocalInverse(NamedTuple):
+    """One over the curvature of each product of some B-splines, and those in a variable's modes along each axis."""
+
+    inverse_diagonal: Array
+    matrices: list[Array]
 
 
-def observation_term(observation: Observation, bases: Sequence[Basis], value_count: int) -> GaussNewtonTerm:
-    """The term of an observation, whose field has `value_count` values in all. It takes them as point values."""
-    weights = np.float32(1) if observation.weights is None else observation.weights
-    density = ~np.isnan(observation.values) * weights**2 / value_count
-    return _term_at_points(observation.field, (0,) * len(bases), bases, observation.points, density)
+class PreconditionerArrays(NamedTuple):
+    """All of a preconditioner that changes from round to round. A variable is a field or a potential."""
+
+    inverse_diagonals: dict[str, Array]
+    """For each variable, one over the curvature of each of its modes."""
+    local_inverses: dict[str, list[LocalInverse]]
+    potential_matrices: list[list[Array]]
+    """For each part of a potential and each axis, the matrix from the potential's modes to the field's."""
 
 
-def surface_terms(
-    problem: Problem, term: Term, bases: Bases, linearization: Linearization, weight: float
-) -> Iterator[GaussNewtonTerm]:
-    """The terms of one condition on the surface of a solid."""
-    points = linearization.points[term.name]
-    for request, slope in linearization.slopes[term.name].items():
-        field, _ = request
-        for orders, factor in problem.normalization.partial_derivatives(request):
-            density = weight * (factor * _finite(slope)) ** 2 / points.size
-            yield _term_at_points(field, orders, bases[field], points, density)
+class Preconditioner:
+    """The preconditioners of one level."""
+
+    def __init__(self, problem: Reconstruction, bases: Bases) -> None:
+        self.problem, self.potentials = problem, problem.potentials
+        self.bases = bases | {potential.name: _bases_of(problem, potential, bases) for potential in self.potentials}
+        self.parts = [part for potential in self.potentials for part in _parts_of(problem, potential, self.bases)]
+        # The stream functions act for a flow's velocity, and the pressure is held alike everywhere.
+        uniform = [*VELOCITY.values(), *filter(has_gauge, bases)] if problem.flow else []
+        local = [name for name in problem.normalization.fields if name not in uniform]
+        local += [potential.name for potential in self.potentials if not potential.constant_along]
+        self.coarse_splines = {
+            name: [[_coarser_splines(basis, factor) for basis in self.bases[name]] for factor in TUNING.coarsenings]
+            for name in local
+        }
+
+    def arrays(
+        self, terms_without: Mapping[str | None, Sequence[CurvatureTerm]], hold_unknowns: bool
+    ) -> tuple[Modes, PreconditionerArrays]:
+        """The modes and the arrays, from the curvature's terms: all under None, and all but one equation's by its name.
+
+        With `hold_unknowns`, unknown numbers hardly move, since fields that are still far off would lead them astray.
+        """
+        terms = {name: [term for term in terms_without[None] if term.field == name] for name in self.bases}
+        factors = dict.fromkeys(self.problem.normalization.unknowns, 1e-6 if hold_unknowns else TUNING.profile_factor)
+        for potential in self.potentials:
+            factors[potential.name] = TUNING.profile_factor if potential.constant_along else 1.0
+            terms[potential.name] = [
+                term.of_potential(part.projections, part.orders)
+                for part in self.parts
+                for term in terms_without[potential.satisfies]
+                if part.potential == potential.name and term.field == part.field
+            ]
+
+        modes = {name: _modes(bases, terms[name]) for name, bases in self.bases.items()}
+
+        def in_modes(name: str, functions: Sequence[np.ndarray]) -> list[np.ndarray]:
+            along_axes = zip(modes[name], self.bases[name], functions)
+            return [vectors.T @ basis.mass @ columns for vectors, basis, columns in along_axes]
+
+        inverse_diagonals = {name: _inverse(terms[name], modes[name], factors.get(name, 1.0)) for name in modes}
+        local_factor = TUNING.overlap_factor ** len(self.problem.normalization.axes)
+        local_inverses = {
+            name: [LocalInverse(_inverse(terms[name], splines, local_factor), in_modes(name, splines)) for splines in sets]
+            for name, sets in self.coarse_splines.items()
+        }
+        potential_matrices = [
+            in_modes(part.field, [matrix @ vectors for matrix, vectors in zip(part.projections, modes[part.potential])])
+            for part in self.parts
+        ]
+        return modes, PreconditionerArrays(inverse_diagonals, local_inverses, potential_matrices)
+
+    def apply(self, arrays: PreconditionerArrays, gradient: Coefficients) -> Coefficients:
+        """The change of the fields that would about remove a gradient. Both are in the fields' modes."""
+        by_variable = dict(gradient)
+        for part, matrices in zip(self.parts, arrays.potential_matrices):
+            by_variable[part.potential] = by_variable.get(part.potential, 0) + _transposed(gradient[part.field], matrices)
+        changes = {name: arrays.inverse_diagonals[name] * own for name, own in by_variable.items()}
+        for name, inverses in arrays.local_inverses.items():
+            for inverse_diagonal, matrices in inverses:
+                changes[name] += transform(inverse_diagonal * _transposed(by_variable[name], matrices), matrices)
+        for part, matrices in zip(self.parts, arrays.potential_matrices):
+            changes[part.field] += transform(changes[part.potential], matrices)
+        return {name: changes[name] for name in gradient}
 
 
-def modes_and_scales(bases: Sequence[Basis], terms: Sequence[GaussNewtonTerm]) -> tuple[list[np.ndarray], np.ndarray]:
-    """One field's orthonormal modes along each axis, and for each product of modes 1 / sqrt(its diagonal entry).
+def _transposed(tensor: Array, matrices: Sequence[Array]) -> Array:
+    return transform(tensor, [matrix.T for matrix in matrices])
 
-    An axis' modes are the columns of a matrix of B-spline coefficients. The scales have the shape of the field's
-    coefficients.
+
+def _modes(bases: Sequence[Basis], terms: Sequence[CurvatureTerm]) -> list[np.ndarray]:
+    """A variable's orthonormal modes along each axis, as columns of B-spline coefficients."""
+    stiffness = [sum((term.stiffness(axis) for term in terms), 0 * basis.mass) for axis, basis in enumerate(bases)]
+    return [scipy.linalg.eigh(matrix, basis.mass)[1] for matrix, basis in zip(stiffness, bases)]
+
+
+def _inverse(terms: Sequence[CurvatureTerm], functions: Sequence[np.ndarray], factor: float) -> np.ndarray:
+    """The factor over the curvature of each product of some functions.
+
+    A potential has modes that change no field, such as a constant, and only rounding gives them a curvature. The floor
+    keeps them out.
     """
-    at_nodes = [[basis.matrix(x, n) for basis, x, n in zip(bases, term.nodes, term.orders)] for term in terms]
-    modes = []
-    for axis, basis in enumerate(bases):
-        stiffness = np.zeros((basis.size, basis.size))
-        for term, matrices in zip(terms, at_nodes):
-            stiffness += (matrices[axis].T * _weights_along(term, axis)) @ matrices[axis]
-        modes.append(scipy.linalg.eigh(stiffness, basis.mass)[1])
-
-    def diagonal_of(term: GaussNewtonTerm, matrices: Sequence[np.ndarray]) -> np.ndarray:
-        """For each product of modes, the integral of the term's density * (that product's derivative)^2."""
-        squares = [((matrix @ vectors) ** 2).T for matrix, vectors in zip(matrices, modes)]
-        integrals = [(square @ to_nodes).astype(np.float32) for square, to_nodes in zip(squares, term.to_nodes)]
-        return transform(term.density, integrals)
-
-    diagonal = sum(diagonal_of(term, matrices) for term, matrices in zip(terms, at_nodes))
-    floor = TUNING.least_diagonal * np.median(np.ravel(diagonal)[::MEDIAN_STRIDE]) + 1e-20
-    return modes, ((diagonal + floor) ** -0.5).astype(np.float32)
+    diagonal = np.sum([term.diagonal(functions) for term in terms[:1]], 0)
+    for term in terms[1:]:
+        diagonal += term.diagonal(functions)
+    return np.float32(factor) / (diagonal + np.float32(TUNING.least_diagonal * diagonal.mean() + 1e-20))
 
 
-def _weights_along(term: GaussNewtonTerm, axis: int) -> np.ndarray:
-    """A term's quadrature weights at the nodes of one axis, with its density summed over all other axes."""
-    reductions = [matrix.sum(0, np.float32)[None] for matrix in term.to_nodes]
-    reductions[axis] = np.eye(term.density.shape[axis], dtype=np.float32)
-    derivatives_across = sum(term.orders) - term.orders[axis]
-    factor = TUNING.cross_derivative_factor**derivatives_across
-    return factor * term.to_nodes[axis] @ transform(term.density, reductions).ravel()
+def _coarser_splines(basis: Basis, factor: int) -> np.ndarray:
+    """The B-splines on every `factor`-th of a basis' breakpoints, as columns of its own coefficients."""
+    cells = max(round(basis.cells / factor), DEGREE + 2 if basis.periodic else 1)
+    kept = np.unique(np.linspace(0, basis.cells, cells + 1).round().astype(int))
+    return basis.projection(replace(basis, breaks=basis.breaks[kept]))
 
 
-def _term_at_points(
-    field: str, orders: tuple[int, ...], bases: Sequence[Basis], points: Points, density: np.ndarray
-) -> GaussNewtonTerm:
-    """The term of a density that is given at points. Scattered points count at the nearest node of a grid."""
-    nodes = points.columns
-    if not points.gridded:
-        nodes = tuple(np.sort(basis.nodes()[0]) if basis.degree else np.zeros(1) for basis in bases)
-        edges = [np.r_[-np.inf, (line[1:] + line[:-1]) / 2, np.inf] for line in nodes]
-        density = np.histogramdd(points.columns, edges, weights=density)[0]
-    return GaussNewtonTerm(field, orders, density.astype(np.float32), nodes, [np.eye(len(line)) for line in nodes])
+def _bases_of(problem: Reconstruction, potential: Potential, bases: Bases) -> tuple[Basis, ...]:
+    """The bases in which a potential's first part lies exactly in its field's own bases."""
+    field, derivative_axis, _ = potential.parts[0]
+    return tuple(
+        CONSTANT if axis in potential.constant_along else replace(basis, degree=basis.degree + (axis == derivative_axis))
+        for axis, basis in zip(problem.normalization.axis_names, bases[field])
+    )
 
 
-def _linear_interpolation(line: np.ndarray, nodes: np.ndarray) -> np.ndarray:
-    """The matrix that takes values on a line to values at the nodes."""
-    return np.stack([np.interp(nodes, line, unit_vector) for unit_vector in np.eye(len(line))], 1)
-
-
-def _finite(slope: np.ndarray) -> np.ndarray:
-    return np.nan_to_num(slope, posinf=0, neginf=0)
+def _parts_of(problem: Reconstruction, potential: Potential, bases: Bases) -> list[PotentialPart]:
+    """A potential's parts in scaled units, in which the first has the factor one."""
+    normalization = problem.normalization
+    factors = [
+        factor / (normalization.axis(axis).half_width if axis else 1) / normalization.scales[field].size
+        for field, axis, factor in potential.parts
+    ]
+    parts = []
+    for (field, axis, _), factor in zip(potential.parts, factors):
+        orders = tuple(int(name == axis) for name in normalization.axis_names)
+        first, *others = (own.projection(other, n) for own, other, n in zip(bases[field], bases[potential.name], orders))
+        parts.append(PotentialPart(potential.name, field, orders, [factor / factors[0] * first, *others]))
+    return parts

@@ -12,10 +12,11 @@ from benard.models.basis import CONSTANT, DEGREE, Basis
 from benard.models.spline import Spline
 from benard.physics.fields import TIME, VELOCITY
 from benard.physics.pressure import has_gauge
+from benard.problem.boundary_layers import BoundaryLayers, boundary_layers
 from benard.problem.reconstruction import Reconstruction
 from benard.problem.terms import requests_in
 from benard.solvers.spline.collocation import Bases, collocation_grids, surface_points
-from benard.solvers.spline.smoothness import roughness
+from benard.solvers.spline.roughness import roughness
 from benard.solvers.spline.tuning import TUNING
 
 
@@ -35,6 +36,17 @@ class KnotDensity:
         """The same shape, with an integral of at least this total."""
         return KnotDensity(self.points, self.integral * max(1, total / self.integral[-1]))
 
+    def resolving(self, layers: BoundaryLayers) -> "KnotDensity":
+        """The same density, raised where boundary layers need more knots than it has."""
+        if not layers.sides:
+            return self
+        # Chebyshev's points crowd toward the ends, as the layers do.
+        points = np.interp(-np.cos(np.linspace(0, np.pi, 400)), [-1, 1], self.points[[0, -1]])
+        middles, widths = (points[1:] + points[:-1]) / 2, np.diff(points)
+        density = np.diff(np.interp(points, self.points, self.integral)) / widths
+        least = np.median(density[abs(middles) < 0.5]) / layers.feature_size(middles) ** TUNING.layer_knot_exponent
+        return KnotDensity(points, np.r_[0, np.cumsum(np.maximum(density, least) * widths)])
+
 
 KnotDensities = Mapping[tuple[str, ...], list[KnotDensity]]
 """For each group of fields that share their knots, the density along each axis."""
@@ -45,18 +57,18 @@ def initial_knot_densities(problem: Reconstruction) -> KnotDensities:
     densities = []
     for axis, (wavenumber, (low, high)) in enumerate(zip(problem.wavenumbers, problem.padded_bounds)):
         points = np.linspace(low, high, 41)
-        walled_sides = {term.face[1] for term in problem.terms if term.face and term.face[0] == axis}
-        layers = [TUNING.knot_stretch * np.exp(-TUNING.wall_layer_decay * (1 - side * points)) for side in walled_sides]
+        sides = problem.walled_sides(axis)
+        layers = [TUNING.knot_stretch * np.exp(-TUNING.wall_layer_decay * (1 - side * points)) for side in sides]
         integral = cumulative_trapezoid(np.ones_like(points) + sum(layers), points, initial=0)
         densities.append(KnotDensity(points, wavenumber * (high - low) / 2 * integral / integral[-1]))
-    return dict.fromkeys(_groups_sharing_knots(problem), densities)
+    return _resolving_layers(problem, dict.fromkeys(_groups_sharing_knots(problem), densities))
 
 
 def measured_knot_densities(problem: Reconstruction, model: Spline) -> KnotDensities:
     """Knots that would spread a model's roughness evenly over fields, axes and cells."""
     densities = {}
     for group in _groups_sharing_knots(problem):
-        # The pressure has no prior, so its roughness says little.
+        # The pressure only follows the velocity, so its roughness says nothing new.
         fields = [name for name in group if not has_gauge(name)] or group
         # For each axis, every cell's largest roughness among the fields.
         roughest = [
@@ -65,8 +77,16 @@ def measured_knot_densities(problem: Reconstruction, model: Spline) -> KnotDensi
         bases = model.bases[fields[0]]
         densities[group] = [_density_for(basis, cells, len(group)) for basis, cells in zip(bases, roughest)]
     most_knots = [max(density.integral[-1] for density in axis) for axis in zip(*densities.values())]
-    return {
+    raised = {
         group: [density.raised_to(TUNING.least_knot_share * most) for density, most in zip(along_axes, most_knots)]
+        for group, along_axes in densities.items()
+    }
+    return _resolving_layers(problem, raised)
+
+
+def _resolving_layers(problem: Reconstruction, densities: KnotDensities) -> KnotDensities:
+    return {
+        group: [density.resolving(boundary_layers(problem, group[0], axis)) for axis, density in enumerate(along_axes)]
         for group, along_axes in densities.items()
     }
 

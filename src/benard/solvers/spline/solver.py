@@ -1,4 +1,4 @@
-"""The spline solver: rounds of preconditioned descent from coarse knots to fine, with one second start on the way."""
+"""The spline solver: Gauss-Newton steps from coarse knots to fine, with one second start on the way."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -18,17 +18,18 @@ from benard.solvers.budget import Budget, memory_in_reach
 from benard.solvers.evidence import Evidence, field_spread, relative_change, rms
 from benard.solvers.gradient_balance import balanced
 from benard.solvers.history import SHORT_OF_MEMORY, HistoryEntry, Stage, kept_rounds
-from benard.solvers.noise import noise_adapted_weights
 from benard.solvers.solver import Round, SolverState
 from benard.solvers.spline import resolution
 from benard.solvers.spline.collocation import Bases
 from benard.solvers.spline.evidence import spline_evidence
-from benard.solvers.spline.first_guess import disturbed, first_spline
-from benard.solvers.spline.level import Level, LevelDescent
+from benard.solvers.spline.first_guess import disturbed, first_spline, on_bases
+from benard.solvers.spline.level import Level, LevelDescent, Objective
 from benard.solvers.spline.schedule import Schedule, first_level_cost
-from benard.solvers.spline.smoothness import prior_strengths
 from benard.solvers.spline.tuning import TUNING
 from benard.solvers.validation import GridValidator, Validation
+from benard.solvers.variances.estimation import estimated
+from benard.solvers.variances.model import Variances, error_maps
+from benard.solvers.variances.modes import prior_modes
 
 
 class SplineSolver:
@@ -40,6 +41,7 @@ class SplineSolver:
         self.validator = GridValidator(problem)
         self.schedule = Schedule()
         self.level: Level | None = None
+        self.variances: Variances | None = None
         self.second_start_model: Callable[[], Spline] | None = None
         """Between the two rounds of the second start, this gives the state that the first has reached."""
 
@@ -73,18 +75,19 @@ class SplineSolver:
         return self._refined_round(model, validation, rounds)
 
     def evidence(self, history: Sequence[HistoryEntry], best_index: int) -> Evidence:
-        return spline_evidence(self.problem, history, best_index)
+        return replace(spline_evidence(self.problem, history, best_index), variances=self.variances)
 
     def state(self) -> SolverState:
         schedule = self.schedule
         numbers = {"level": schedule.level, "step": schedule.first_step, "spent": schedule.first_second}
         arrays = self.second_start_model().arrays() if self.second_start_model else {}
-        return SolverState(numbers | {"last": schedule.is_last}, arrays)
+        return SolverState(numbers | {"last": schedule.is_last, "variances": self.variances and self.variances.numbers()}, arrays)
 
     def restore(self, state: SolverState) -> None:
         numbers, arrays = state
         is_last = numbers["last"] and not self.budget.timed  # More time may be worth another level.
         self.schedule = Schedule(numbers["level"], numbers["step"], numbers["spent"], is_last)
+        self.variances = Variances.restore(numbers["variances"]) if numbers.get("variances") else None
         self.second_start_model = partial(Spline.restore, self.problem.normalization, arrays) if arrays else None
 
     def _first_bases(self) -> Bases:
@@ -138,19 +141,27 @@ class SplineSolver:
         return self._round(model, model.bases, validation, rounds)
 
     def _round(self, model: Spline, bases: Bases, validation: Validation, rounds: Sequence[HistoryEntry]) -> Round:
+        """A step on some knots, under variances that are estimated anew from the model."""
+        problem = self.problem
+        if len(rounds) > 1:
+            modes = prior_modes(problem, model, self._is_recurrent(rounds))
+            earlier_squares = rounds[-2].validation_terms if self.variances and len(rounds) > 2 else None
+            old = self.variances or Variances.first(problem, modes)
+            self.variances = estimated(problem, old, modes, validation, earlier_squares)
+        model = on_bases(model, bases)
+        descent = self._descent(model, model, validation, rounds)
         steps, seconds = self.schedule.round_limits(self.budget)
-        descent = self._descent(model, model, bases, validation, rounds)
-        return Round(self.schedule.stage, descent, steps, seconds, descent.gradient_norms)
+        return replace(_round_of(self.schedule.stage, descent, steps, seconds), gradient_norms=descent.gradient_norms)
 
     def _second_start(self, model: Spline, validation: Validation, rounds: Sequence[HistoryEntry]) -> Round:
         """One of two rounds from a disturbed model. The second shows how fast the disturbance fades."""
         if self.second_start_model:
-            descent = self._descent(self.second_start_model(), model, model.bases, validation, rounds)
+            descent = self._descent(self.second_start_model(), model, validation, rounds)
             self.second_start_model = None
         else:
             # At first the disturbed model misses all data, and they must not count as outliers for that.
             start = disturbed(model, np.random.default_rng([self.seed, RandomStream.SECOND_START]))
-            descent = self._descent(start, model, model.bases, replace(validation, noise={}), rounds)
+            descent = self._descent(start, model, replace(validation, noise={}), rounds)
             self.second_start_model = descent.model
 
         budget, seconds = self.budget, math.inf
@@ -161,20 +172,30 @@ class SplineSolver:
             # A round gets the time of 100 steps, within these limits, and at least half a second.
             limits = np.multiply(TUNING.second_start_time_shares, budget.seconds_left)
             seconds = max(float(np.clip(100 * budget.seconds_in_steps / budget.steps_taken, *limits)), 0.5)
-        return Round(Stage("second start", self.schedule.level, second_start=True), descent, steps, seconds)
+        return _round_of(Stage("second start", self.schedule.level, second_start=True), descent, steps, seconds)
 
     def _descent(
-        self, start: Spline, model: Spline, bases: Bases, validation: Validation, rounds: Sequence[HistoryEntry]
+        self, start: Spline, model: Spline, validation: Validation, rounds: Sequence[HistoryEntry]
     ) -> LevelDescent:
-        """A descent from `start`, with the weights, the prior and the preconditioner that suit `model`."""
+        """A step from `start`, with the maps, the prior's modes and the preconditioner that suit `model`."""
         problem, first_round = self.problem, len(rounds) == 1
-        if self.level is None or self.level.bases is not bases:
-            self.level = Level(problem, bases)
-        term_weights = balanced(problem.weights, rounds) if problem.case.training.balance else problem.weights
+        if self.level is None or self.level.bases is not model.bases:
+            self.level = Level(problem, model.bases)
+        modes = prior_modes(problem, model, self._is_recurrent(rounds))
+        variances = self.variances or Variances.first(problem, modes)
         # Before the first step, the model says nothing about the noise or about the size of the equations' terms.
-        weights = noise_adapted_weights(
-            problem, term_weights, {} if first_round else validation.noise, validation.mean_squares
-        )
-        strengths = prior_strengths(problem, model, bases, None if first_round else rounds[-1].validation_terms)
         linearization = self.validator.typical_linearization() if first_round else validation.linearization
-        return LevelDescent(self.level, start, linearization, weights._replace(smoothness=strengths), first_round)
+        weights = variances.weights(problem, {} if first_round else validation.noise)
+        maps = error_maps(problem, linearization, uniform=first_round)
+        weights = weights._replace(error_maps=maps, precisions=variances.precisions(problem, modes))
+        if problem.case.training.balance:
+            weights = weights._replace(terms=balanced(weights.terms, rounds))
+        return LevelDescent(self.level, start, Objective(weights, modes, linearization), hold_unknowns=first_round)
+
+    def _is_recurrent(self, rounds: Sequence[HistoryEntry]) -> bool:
+        """Whether the fields have come far enough to show their own patterns in time."""
+        return rounds[-1].step > TUNING.recurrence_steps
+
+
+def _round_of(stage: Stage, descent: LevelDescent, steps: int, seconds: float) -> Round:
+    return Round(stage, descent, steps, seconds, final_terms=descent.final_terms, estimated_weights=descent.weights.terms)

@@ -26,6 +26,12 @@ class SplineTuning:
     knot_stretch: float = 3.0
     """The most by which the density of knots departs from its mean. More would starve the smooth regions."""
 
+    roughness_order: int = 3
+    """The derivative whose mean square is the roughness. It leaves parabolas free, and a quintic has it smoothly."""
+
+    layer_knot_exponent: float = 0.75
+    """Near a wall, cells shrink at least as this power of the features' size, even before a model shows the layer."""
+
     wall_layer_decay: float = 6.0
     """The first level's extra knots fade from a wall over a twelfth of the axis, about a boundary layer's reach."""
 
@@ -91,11 +97,11 @@ class SplineTuning:
     most_steps: int = 20_000
     """The most steps on the last level of a fit that has no budget."""
 
-    round_steps: tuple[int, int, int] = (30, 50, 1000)
+    round_steps: tuple[int, int, int] = (12, 25, 1000)
     """The fewest steps of a round on the first level and on later ones, and the most on any."""
 
-    round_growth: float = 0.7
-    """A round takes this share of its level's steps so far. Each new preconditioner costs L-BFGS its memory."""
+    round_growth: float = 0.4
+    """A round takes this share of its level's steps so far. Each new one loses the search directions of the last."""
 
     level_time_shares: tuple[float, float] = (0.12, 0.3)
     """The shares of the time that is left, for the first level and for each later one but the last."""
@@ -115,7 +121,7 @@ class SplineTuning:
     least_residual_gain: float = 0.3
     """Noise hides a gain from the validation loss, so cutting the residuals to this share counts too."""
 
-    exact_loss: float = 1e-7
+    exact_loss: float = 1e-10
     """Below this validation loss, single precision leaves nothing for finer knots to gain."""
 
     second_start_size: float = 0.5
@@ -125,34 +131,25 @@ class SplineTuning:
     second_start_time_shares: tuple[float, float] = (0.02, 0.05)
     """The most of the steps, and the least and most of the time, that each of its two rounds takes of what is left."""
 
-    # Prior
-
-    roughness_order: int = 3
-    """The derivative whose mean square is the roughness. It leaves parabolas free, and a quintic has it smoothly."""
-
-    first_smoothness: float = 1e-3
-    """The prior's strength before there is a model to measure. It only keeps the first round from ringing."""
-
-    smoothness_limits: tuple[float, float] = (1e-6, 10.0)
-    """A weaker prior lets rounding ring, and a stronger one flattens the field."""
-
-    prior_share_of_equations: float = 0.02
-    prior_share_of_data: float = 0.005
-    """The prior's part of the loss, against that of the equations and of the field's data. More biases the fit."""
+    recurrence_steps: int = 50
+    """After so many steps, the fields are near enough to the data for the prior to learn their patterns in time."""
 
     # Preconditioner
 
-    least_diagonal: float = 1e-6
-    """The diagonal's floor, relative to its median. Some modes, such as the mean pressure, appear in no term at all."""
+    least_diagonal: float = 1e-14
+    """The diagonal's floor, relative to its mean. It lies far below any mode that matters, since the prior is steep."""
 
-    cross_derivative_factor: float = 0.3
+    cross_derivative_factor: float = 0.1
     """What a term counts in one axis' stiffness for each derivative along another. Smooth modes need the most help."""
 
-    profile_step_factor: float = 2.5
-    """The stiffest variable sets the step's length. A profile or an unknown number is softer, and can go further."""
+    profile_factor: float = 6.0
+    """The stiffest mode sets a step's length. A profile or an unknown number is softer, and can go further."""
 
-    first_unknown_step_factor: float = 1e-3
-    """While the fields are still far off, they would only lead an unknown number astray."""
+    coarsenings: tuple[int, ...] = (1, 2, 4, 8)
+    """The widths, in cells, of the knots' intervals for the local parts. The modes serve any wider change."""
+
+    overlap_factor: float = 0.46
+    """B-splines overlap, so their changes add up. For each axis, this factor makes up for that."""
 
     # Evidence
 

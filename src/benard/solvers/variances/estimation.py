@@ -1,0 +1,151 @@
+"""One update of all variances, from the solution that the old ones gave.
+
+The evidence is the probability of the data, given the equations and the prior. It is stationary where each term's loss
+equals its degrees of freedom, so each weight is multiplied by the ratio of the two (MacKay 1992).
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from benard.physics.fields import TIME, velocity_along
+from benard.physics.pressure import has_gauge
+from benard.problem.reconstruction import Reconstruction
+from benard.solvers.validation import Validation
+from benard.solvers.variances.model import Variances, data_weights, error_maps
+from benard.solvers.variances.modes import FieldModes, groups_sharing_spectra
+from benard.solvers.variances.spectrum import ModeSample
+from benard.solvers.variances.tuning import TUNING
+from benard.solvers.variances.waves import Response, Waves, data_precision, draw_waves, equation_symbols, response
+
+
+def estimated(
+    problem: Reconstruction,
+    old: Variances,
+    modes: Mapping[str, FieldModes],
+    validation: Validation,
+    earlier_squares: Mapping[str, float] | None,
+) -> Variances:
+    """The next variances, from a model's `modes` and its `validation`.
+
+    `earlier_squares` are the validated mean squares one round before. After the first round there are none, and the
+    equations keep their weight against the data.
+    """
+    variances = replace(old, noise=_noise(problem, validation))
+    if earlier_squares is None:
+        variances = _with_weights_like_data(problem, old, variances)
+    linearization, groups = validation.linearization, groups_sharing_spectra(problem)
+    waves, maps = draw_waves(problem, modes, linearization), error_maps(problem, linearization)
+    symbols = equation_symbols(problem, modes, linearization, waves)
+    for name, weight in variances.equation_weights.items():
+        symbols[name] *= np.sqrt(weight * (maps[name][waves.nodes][:, None].astype(float) if name in maps else 1.0))
+    spectra = {name: variances.spectra[group] for group, fields in groups.items() for name in fields}
+    prior = np.stack([spectra[name].at(field, waves.index_in(field)) for name, field in modes.items()], 1)
+    data = data_precision(problem, modes, waves, variances.noise)
+    result = response(waves, symbols, prior, data)
+
+    # The potentials keep continuity out of the way, so its great weight does not count toward a field's stiffness.
+    curvature = data + sum(np.abs(symbol) ** 2 for name, symbol in symbols.items() if name != problem.continuity)
+    stiffness = dict(zip(modes, np.average(curvature, 0, waves.count).tolist()))
+    refitted = {
+        group: variances.spectra[group].refitted(
+            [(modes[name], _mode_sample(problem, modes, name, waves, result)) for name in fields],
+            max(stiffness[name] for name in fields),
+        )
+        for group, fields in groups.items()
+    }
+    if earlier_squares is not None:
+        weights = _equation_weights(problem, variances, validation, earlier_squares, maps, result)
+        variances = replace(variances, equation_weights=weights)
+    share = sum(result.freedom.values()) / result.total_freedom if result.total_freedom else 1.0
+    return replace(variances, spectra=refitted, physics_share=share)
+
+
+def _noise(problem: Reconstruction, validation: Validation) -> tuple[float, ...]:
+    """For each split, its source's RMS misfit, but no less than the noise that it states.
+
+    The misfit is that of held-out values, so it includes what the knots cannot represent, and no value can draw the
+    model much more than halfway toward itself.
+    """
+    noise = []
+    for split in problem.splits:
+        observation, of_field = split.training, validation.noise[split.training.field]
+        count, mean_square = of_field.by_source[observation.source]
+        pooled = (count * mean_square + TUNING.pooled_values * of_field.mean_square) / (count + TUNING.pooled_values)
+        noise.append(max(pooled**0.5, observation.stated_noise, TUNING.least_noise))
+    return tuple(noise)
+
+
+def _with_weights_like_data(problem: Reconstruction, old: Variances, new: Variances) -> Variances:
+    """The new variances, with the equations and the prior as heavy against the data as they were."""
+    factor = max(data_weights(problem, new.noise).values()) / max(data_weights(problem, old.noise).values())
+    return replace(
+        new,
+        equation_weights={name: factor * weight for name, weight in new.equation_weights.items()},
+        spectra={group: spectrum.scaled(factor) for group, spectrum in new.spectra.items()},
+    )
+
+
+def _equation_weights(
+    problem: Reconstruction,
+    variances: Variances,
+    validation: Validation,
+    earlier_squares: Mapping[str, float],
+    maps: Mapping[str, np.ndarray],
+    result: Response,
+) -> dict[str, float]:
+    """The weights at which each equation's loss would equal its degrees of freedom.
+
+    The loss is measured between the collocation points, so the error of the discretisation counts as model error.
+    """
+    weights, residuals = dict(variances.equation_weights), validation.linearization.residuals
+    of_data = max(data_weights(problem, variances.noise).values())
+    for names in problem.equations_sharing_errors:
+        squares = [np.mean(maps.get(name, 1.0) * np.square(residuals[name], dtype=float)) for name in names]
+        loss = float(np.dot([weights[name] for name in names], squares))
+        freedom = sum(result.freedom[name] for name in names) + TUNING.least_share * result.total_freedom
+        ratio = min(freedom / (loss + 1e-30), TUNING.largest_change)
+        now, before = (sum(own[name] for name in names) for own in (validation.mean_squares, earlier_squares))
+        lowest = 1.0 if now < TUNING.settled_residual * before else 1 / TUNING.largest_change
+        factor = float(np.clip(max(ratio, ratio**TUNING.rise_exponent), lowest, TUNING.largest_change))
+        weights |= {name: factor * weights[name] for name in names}
+
+    others = [name for name in weights if name != problem.continuity]
+    weights |= {name: min(weights[name], TUNING.heaviest_equation * of_data) for name in others}
+    if problem.continuity:
+        exact = TUNING.exact_continuity * max(weights[name] for name in others)
+        weights[problem.continuity] = min(weights[problem.continuity], exact) if _may_leak(problem) else exact
+    return weights | {name: of_data * problem.weights[name] for name in weights if name in problem.stated_weights}
+
+
+def _may_leak(problem: Reconstruction) -> bool:
+    """Whether continuity may fail, as it does in a plane of a 3D flow, and the data could show that."""
+    velocity = velocity_along(problem.normalization.axis_names)
+    return len(velocity) == 2 and set(velocity) <= problem.measured_fields
+
+
+def _mode_sample(
+    problem: Reconstruction, modes: Mapping[str, FieldModes], name: str, waves: Waves, result: Response
+) -> ModeSample:
+    """What the data say about one field's modes.
+
+    Plane waves know of no boundaries. The equations say nothing about the first state, or about what enters through
+    an open face, so that share of every mode is the prior's to hold.
+    """
+    fields, rows = list(modes), waves.is_mode_of(modes[name])
+    column, is_pressure = fields.index(name), bool(problem.flow) and has_gauge(name)
+    informed = result.informed[rows, column]
+    if is_pressure:  # It follows from the velocity, and is known as far as that is and the momentum equation holds.
+        velocity = [fields.index(component) for component in velocity_along(problem.normalization.axis_names)]
+        informed = np.minimum(result.informed[rows][:, velocity].mean(1), result.determined[rows, column])
+
+    information, open_share = waves.count[rows] * informed + 1e-30, TUNING.least_open_share
+    for index, axis in enumerate(problem.normalization.axes):
+        # No equation carries the pressure in time, so it has no first state.
+        open_ends = int(not is_pressure) if axis.name == TIME else 2 - len(problem.walled_sides(index))
+        informed_modes = 2 * np.average(waves.numbers[index][rows], weights=information) + 1
+        open_share += 0 if axis.periodic else TUNING.open_share_factor * open_ends / informed_modes
+    open_share = min(open_share, 1.0)
+    held_by_prior = (1 - open_share) * result.held_by_prior[rows, column] + open_share * informed
+    return ModeSample(waves.index_in(modes[name])[rows], waves.count[rows], informed, held_by_prior)
