@@ -26,10 +26,11 @@ class KnotDensity:
 
     points: np.ndarray
     integral: np.ndarray
+    most_cells: int = TUNING.most_cells
 
     def breaks(self, factor: float, periodic: bool) -> np.ndarray:
         """The ends of cells that hold equal parts of the integral, with `factor` cells for each unit of it."""
-        cells = int(np.clip(round(factor * self.integral[-1]), DEGREE + 2 if periodic else 2, TUNING.most_cells))
+        cells = int(np.clip(round(factor * self.integral[-1]), DEGREE + 2 if periodic else 2, self.most_cells))
         return np.interp(np.linspace(0, self.integral[-1], cells + 1), self.integral, self.points)
 
     def raised_to(self, total: float) -> "KnotDensity":
@@ -61,6 +62,9 @@ def initial_knot_densities(problem: Reconstruction) -> KnotDensities:
         layers = [TUNING.knot_stretch * np.exp(-TUNING.wall_layer_decay * (1 - side * points)) for side in sides]
         integral = cumulative_trapezoid(np.ones_like(points) + sum(layers), points, initial=0)
         densities.append(KnotDensity(points, wavenumber * (high - low) / 2 * integral / integral[-1]))
+    if problem.normalization.axis_names[0] == TIME and not problem.normalization.axes[0].periodic:
+        # What happens between the snapshots is left to later levels, whose prior has seen the flow.
+        densities[0] = replace(densities[0], most_cells=int(np.clip(problem.snapshot_count // 2, 2, TUNING.most_cells)))
     return _resolving_layers(problem, dict.fromkeys(_groups_sharing_knots(problem), densities))
 
 

@@ -29,9 +29,9 @@ NO_REFINEMENT = Refinement(1.0, True)
 def first_level_cost(budget: Budget, data_cost: float) -> float:
     """The cost of a step on the first level, of which `data_cost` goes to the observations whatever the knots."""
     if budget.timed and budget.seconds_left < 4 * TUNING.setup_seconds:  # There is time for one level only.
-        affordable = (budget.seconds_left - TUNING.setup_seconds) / (2 * TUNING.level_steps)
+        affordable = (budget.seconds_left - TUNING.setup_seconds) / (2 * TUNING.last_level_steps[0])
         return data_cost + max(affordable, TUNING.first_level_cost, data_cost)
-    return data_cost + max(TUNING.first_level_cost, 2 * data_cost)
+    return data_cost + max(TUNING.first_level_cost, data_cost / 2)
 
 
 @dataclass(frozen=True)
@@ -56,17 +56,21 @@ class Schedule:
             return steps, max(TUNING.level_time_shares[1] * budget.seconds_left, 1)
         return steps, math.inf
 
-    def level_is_done(self, rounds: Sequence[HistoryEntry], movement: float, budget: Budget) -> bool:
-        """Whether the fields move less than these knots can resolve, or the level has had its share of the budget."""
+    def level_is_done(self, rounds: Sequence[HistoryEntry], movement: float, level_movement: float, budget: Budget) -> bool:
+        """Whether the level has settled, or has had its share of the budget.
+
+        It has settled when the last round's `movement` is small against the misfit, or against the whole level's.
+        """
         if self.is_last:
             return False
-        if len(rounds) > 1 and movement < TUNING.settled_movement * math.sqrt(rounds[-1].validation_loss) + 1e-4:
+        negligible = max(TUNING.settled_movement * math.sqrt(rounds[-1].validation_loss), TUNING.settled_share * level_movement)
+        steps_here = rounds[-1].step - self.first_step
+        if (len(rounds) > 2 and movement < negligible + 1e-4) or (self.level == 1 and steps_here > TUNING.level_steps):
             return True
         if budget.timed:
             share = TUNING.level_time_shares[0 if self.level == 1 else 1]
             return budget.seconds_in_steps - self.first_second > share * budget.seconds_left
-        most_steps = min(TUNING.level_step_share * budget.steps_left, TUNING.most_steps / 4)
-        return rounds[-1].step - self.first_step > most_steps
+        return steps_here > min(TUNING.level_step_share * budget.steps_left, TUNING.most_steps / 4)
 
     def reason_to_stop(self, rounds: Sequence[HistoryEntry], movement: float, budget: Budget) -> str:
         """The reason to stop before the budget does, if there is one. `rounds` are those of this level."""
@@ -94,16 +98,12 @@ class Schedule:
             enough_steps = budget.steps_left >= TUNING.level_steps / 3
             return Refinement(TUNING.level_growth, False) if enough_steps else NO_REFINEMENT
 
-        steps_here = last.step - self.first_step
         seconds_per_step = (budget.seconds_in_steps - self.first_second) / (budget.steps_taken - self.first_step)
-        planned_steps = max(TUNING.level_steps, 0.8 * min(steps_here, TUNING.most_planned_steps))
+        planned_steps = np.clip(last.step - self.first_step, *TUNING.last_level_steps)
         # The factor by which a step may cost more than now, if the planned steps are to fit into the time left.
-        affordable = (budget.seconds_left - TUNING.setup_seconds) / seconds_per_step / planned_steps
-        has_settled = len(rounds) > 2 and last.validation_loss > TUNING.least_gain * rounds[-2].validation_loss
-        if affordable < 2 and has_settled:  # The time is better spent on a finer level, even with few steps.
-            affordable *= planned_steps / np.clip(steps_here, TUNING.level_steps / 3, planned_steps)
-        if affordable < 2 * TUNING.level_growth:
-            return Refinement(float(affordable), True)
+        affordable = float((budget.seconds_left - TUNING.setup_seconds) / seconds_per_step / planned_steps)
+        if affordable < 1.5 * TUNING.level_growth:
+            return Refinement(affordable, True)
         # The last level gets most of the time: with room for two, the next one is the smaller step.
         return Refinement(min(TUNING.level_growth, math.sqrt(affordable)), False)
 

@@ -62,12 +62,13 @@ class SplineSolver:
         if not on_this_level:
             return self._round(model, model.bases, validation, rounds)
 
-        movement = max(map(rms, relative_change(self.problem, rounds[-2].fields, rounds[-1].fields).values()))
+        movement, level_movement = (self._movement(rounds[-1 - back], rounds[-1]) for back in (1, len(on_this_level)))
         # A second start has two rounds, and they are the only ones that are not kept.
         second_start_is_done = len(history) - len(rounds) == 2
         if second_start_is_done and self._is_within_tolerance(rounds[-1], movement):
             return "the tolerance is met"
-        if not history[-1].stage.second_start and not self.schedule.level_is_done(on_this_level, movement, budget):
+        is_done = self.schedule.level_is_done(on_this_level, movement, level_movement, budget)
+        if not history[-1].stage.second_start and not is_done:
             reason = self.schedule.reason_to_stop(on_this_level, movement, budget)
             return reason or self._round(model, model.bases, validation, rounds)
         if not second_start_is_done and not self.problem.case.training.ensemble:  # Its members are other starts.
@@ -89,6 +90,9 @@ class SplineSolver:
         self.schedule = Schedule(numbers["level"], numbers["step"], numbers["spent"], is_last)
         self.variances = Variances.restore(numbers["variances"]) if numbers.get("variances") else None
         self.second_start_model = partial(Spline.restore, self.problem.normalization, arrays) if arrays else None
+
+    def _movement(self, old: HistoryEntry, new: HistoryEntry) -> float:
+        return max(map(rms, relative_change(self.problem, old.fields, new.fields).values()))
 
     def _first_bases(self) -> Bases:
         problem, memory = self.problem, self.budget.memory(self.problem.case.training.memory)

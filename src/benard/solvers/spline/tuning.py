@@ -76,22 +76,22 @@ class SplineTuning:
 
     # Levels and rounds
 
-    first_level_cost: float = 0.04
+    first_level_cost: float = 0.015
     """The cost of a step on the first level, apart from the data. It lets that level settle in a few seconds."""
 
-    level_growth: float = 5.0
+    level_growth: float = 3.5
     """The ratio of cost between two levels. Smaller steps spend too much time on compiling."""
 
     least_growth: float = 1.4
     """A level that is finer by less does not repay its setup."""
 
-    level_steps: int = 200
-    """The steps that a level needs at least, after a coarser one."""
+    level_steps: int = 150
+    """The steps after which the first level ends. What is still unsettled by then gains more from finer knots."""
 
-    most_planned_steps: int = 1500
-    """A finer level is planned to take as many steps as the last did, but no more than this."""
+    last_level_steps: tuple[int, int] = (350, 1000)
+    """The last level is sized to get as many steps as the one before it took, within these limits."""
 
-    setup_seconds: float = 8.0
+    setup_seconds: float = 5.0
     """What compiling and preconditioning a level takes."""
 
     most_steps: int = 20_000
@@ -111,6 +111,9 @@ class SplineTuning:
 
     settled_movement: float = 0.4
     """A level has settled when a round moves the fields by less than this share of the root of the loss."""
+
+    settled_share: float = 0.1
+    """It has also settled when a round moves them by less than this share of what the whole level has."""
 
     least_movement: float = 3e-4
     """A round that moves the fields by less shows only rounding."""

@@ -104,6 +104,6 @@ def error_maps(problem: Reconstruction, linearization: Linearization, uniform: b
         squares = np.sum([np.square(linearization.residuals[name], dtype=float) for name in names], 0)
         if problem.continuity not in names:
             local = np.ones_like(squares) if uniform or not squares.any() else gaussian_filter(squares, TUNING.map_blur)
-            factors = 1 / (local / local.mean() + 1 / TUNING.map_contrast)
+            factors = 1 / np.minimum(local / local.mean() + 1 / TUNING.map_contrast, TUNING.map_peak)
             maps |= dict.fromkeys(names, (factors / factors.mean()).astype(np.float32))
     return maps

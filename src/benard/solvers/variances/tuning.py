@@ -44,6 +44,9 @@ class VarianceTuning:
     map_contrast: float = 3.0
     """Where an equation is met best, its variance is lower than the mean by about this factor."""
 
+    map_peak: float = 10.0
+    """The most by which it exceeds the mean. An equation that is switched off in a place could never recover there."""
+
     map_blur: float = 1.5
     """The cells of the validation grid over which squared residuals are averaged, to give a local variance."""
 
