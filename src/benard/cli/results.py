@@ -53,8 +53,20 @@ def score(
     ],
     json: Annotated[bool, Option("--json", help="Print JSON in place of a table.")] = False,
     baseline: Annotated[
-        bool, Option("--baseline", help="Add the errors of a linear regression on the coordinates and T.")
+        bool,
+        Option(
+            "--baseline",
+            help="Add the errors of the best simple interpolation of the run's data, and of a linear regression on "
+            "the coordinates and T.",
+        ),
     ] = False,
+    data: Annotated[
+        list[Path] | None,
+        Option(
+            help="The data that were fitted, if they are no longer where the run records them. Repeat it for several "
+            "files. It implies --baseline."
+        ),
+    ] = None,
     extrapolate: options.Extrapolate = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -64,7 +76,7 @@ def score(
     end in _pct are percentages. The pressure's mean at each time is subtracted first.
     """
     with reporting_errors(verbose):
-        scores = benard.score(run, truth, baseline=baseline, extrapolate=extrapolate)
+        scores = benard.score(run, truth, baseline=baseline, data=data or None, extrapolate=extrapolate)
         if json:
             print(scores.to_json(orient="index", indent=2))
         else:

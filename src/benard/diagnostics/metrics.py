@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from benard.errors import InputError
 from benard.physics.fields import PRESSURE, TEMPERATURE
 from benard.physics.pressure import DYNAMIC, hydrostatic_part
 
@@ -28,8 +27,6 @@ def linear_baseline(truth: xr.Dataset) -> tuple[xr.Dataset, xr.Dataset]:
     The regression is fitted to half of the points. Returns its prediction and the truth at the other half.
     """
     regressors = [str(name) for name in (*truth.coords, TEMPERATURE) if name in truth.variables]
-    if not set(truth) - {TEMPERATURE}:
-        raise InputError("The baseline predicts velocity and pressure, and the reference has neither. Leave it out.")
     arrays = xr.broadcast(*(truth[name] for name in truth.variables))
     rows = pd.DataFrame({name: array.values.ravel() for name, array in zip(truth.variables, arrays)})
     rows = rows.dropna(subset=regressors)

@@ -1,5 +1,6 @@
 """A model beside a reference at the reference's points, and the scores that follow from that."""
 
+import logging
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -22,6 +23,8 @@ from benard.physics.pressure import has_gauge, without_gauge
 from benard.runs.prediction import evaluate_at
 from benard.runs.queries import as_rows, in_run_units, read_like_run_data
 
+logger = logging.getLogger(__name__)
+
 DOUBLE_BYTES = 8
 SCRATCH_ARRAYS = 8
 """The arrays that the pressure's gauge and the metrics need, beside the two sides of a comparison."""
@@ -40,16 +43,20 @@ def score_against(
     """The metrics of each field, and with `baseline` those of a linear regression too."""
     prediction, reference = compare(fitted, truth, extrapolate)
     scores = metrics.score_table(prediction, reference)
-    if not baseline:
-        return scores
+    return pd.concat([scores, regression_scores(reference)]) if baseline else scores
+
+
+def regression_scores(reference: xr.Dataset) -> pd.DataFrame:
+    """The rows such as "u (linear)", for the regression of each other field on the coordinates and any T."""
     if TEMPERATURE in reference:
-        for name, values in reference.items():
-            if not (values.notnull() & reference[TEMPERATURE].notnull()).any():
-                raise InputError(
-                    f"The baseline needs T at the points of {name}, and the reference lacks it. Leave it out."
-                )
-    regression_scores = metrics.score_table(*metrics.linear_baseline(reference))
-    return pd.concat([scores, regression_scores.rename(lambda name: f"{name} (linear)")])
+        has_temperature = reference[TEMPERATURE].notnull()
+        apart = [str(name) for name, values in reference.items() if not (values.notnull() & has_temperature).any()]
+        if apart:
+            logger.warning("The regression leaves out %s, at whose points the reference lacks T.", ", ".join(apart))
+        reference = reference.drop_vars(apart)
+    if not set(reference) - {TEMPERATURE}:
+        return pd.DataFrame()
+    return metrics.score_table(*metrics.linear_baseline(reference)).rename(lambda name: f"{name} (linear)")
 
 
 def compare(fitted: FittedModel, truth: Sources, extrapolate: bool = False) -> Comparison:
