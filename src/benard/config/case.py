@@ -160,6 +160,10 @@ class DataTable(ExtensibleTable):
     decimal: Literal[".", ","] | None = None
     """The decimal mark of tables, for those that are ambiguous or have thousands separators. By default it follows from
     the table."""
+    noise: dict[str, Measure] | None = None
+    """The standard deviation of the noise in each observed field, such as `{ velocity = "0.1 mm/s", T = "0.02 K" }`, or
+    without [fluid] as numbers in the data's units. The key `velocity` stands for all components. A file's own column,
+    such as `u_std`, comes first. By default, the fit estimates the noise."""
     wrong_units: list[str] | None = None
     """The units in the files that `units` replaces, such as `["x [m]"]`. An empty list replaces none. By default, a
     unit is replaced only if all files state one for that key."""

@@ -13,6 +13,7 @@ from benard.config.case import Case, CaseSource, load_case
 from benard.errors import InputError
 from benard.io import notes, series
 from benard.io.stored.schema import Checkpoint, FitRecord
+from benard.problem.stated_noise import check_noise
 from benard.runs.appending import check_same_flow
 from benard.runs.ensemble import fit_ensemble
 from benard.runs.fingerprint import check_same_equations, check_unchanged, fingerprint_of
@@ -48,6 +49,7 @@ def fit_in_folder(path: Path, given: FitInput, options: FitOptions) -> None:
             given = _appended_input(folder, given)
 
         case, sources = read_inputs(given)
+        check_noise(case, sources, bool(options.equations))
         record = _new_record(case, sources, given, options, stored)
         _check_against_folder(folder, given, options, record, stored)
         if options.resume and stored and not _parts_are_current(folder, stored, record):

@@ -17,6 +17,7 @@ from benard.observations.coordinates import with_names
 from benard.physics.fields import SPACE, TIME
 from benard.problem.domain import reconstruction_axes
 from benard.problem.model_units import in_model_units
+from benard.problem.stated_noise import noise_in_model_units, with_noise
 from benard.tiles.data import sample_of
 from benard.units import Units, stated_unit
 
@@ -95,9 +96,14 @@ def read_inputs(given: FitInput) -> tuple[Case, list[xr.Dataset]]:
 
 
 def in_model_inputs(case: Case, sources: Sequence[xr.Dataset]) -> ModelInputs:
-    """Load the data into memory, and convert them and the case to the units that the equations see."""
+    """Load the data into memory, and convert them and the case to the units that the equations see.
+
+    The noise that the case states is added to the data.
+    """
     on_disk = sum(source.nbytes for source in sources) > IN_MEMORY
-    return ModelInputs(*in_model_units(case, series.loaded(sources) if on_disk else sources))
+    model_case, datasets, units = in_model_units(case, series.loaded(sources) if on_disk else sources)
+    noise = noise_in_model_units(case, sources, units)
+    return ModelInputs(model_case, [with_noise(data, noise) for data in datasets], units)
 
 
 def rayleigh_numbers(data: xr.Dataset) -> list[float]:

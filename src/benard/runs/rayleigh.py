@@ -26,6 +26,7 @@ from benard.models.tiled import Tiled
 from benard.observations.coordinates import with_names
 from benard.physics.fields import spatial
 from benard.problem.flow_from_case import flow_of
+from benard.problem.stated_noise import noise_by_field
 from benard.runs.executor import check_time, executing
 from benard.runs.folder import MODEL, OTHER_VARIABLES, RunFolder
 from benard.runs.inputs import FitInput, rayleigh_numbers
@@ -95,7 +96,8 @@ def fit_each_rayleigh(
 
     def make_task(index: int) -> Task:
         tables = case.updated("equation", Ra=values[index]).tables()
-        del tables["data"]  # The sources have been read.
+        # The sources have been read, so only their noise is still needed.
+        tables["data"] = {"noise": noise_by_field(case, sources[values[index]]) or None}
         return partial(_fit_one, fit_in_folder, FitInput(sources[values[index]], tables), part_options)
 
     with worker_pool(options.workers, options.scheduler) as pool:

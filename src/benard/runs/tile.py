@@ -2,8 +2,8 @@
 
 import shutil
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import xarray as xr
@@ -15,6 +15,7 @@ from benard.errors import InputError
 from benard.io.stored.schema import FitRecord
 from benard.models.fitted import FittedModel
 from benard.physics.equation import Equation
+from benard.problem.stated_noise import with_noise
 from benard.runs.folder import DIAGNOSTICS, HISTORY, MODEL, SUMMARY
 from benard.runs.inputs import ModelInputs
 from benard.runs.model_file import write_model
@@ -43,6 +44,8 @@ class Tile:
     """Its neighbours' fields at its open faces, which are the faces beyond which another tile lies."""
     borrowed_fields: frozenset[str] = frozenset()
     """The fields that it knows only from its neighbours, or from an earlier window."""
+    noise: Mapping[str, float] = field(default_factory=dict)
+    """The standard deviation that the case states for each field. It holds for the data, and not for neighbours."""
     start: FittedModel | None = None
     """The model whose fields are the first guess."""
     progress: bool = False
@@ -72,7 +75,7 @@ class Tile:
         extra_variables = self.packing.extra_variables if self.packing else ()
         # A stated noise, such as u_std, is packed as an extra variable, but the fit needs it too.
         unused = [name for name in extra_variables if not name.endswith(DEVIATION)]
-        observed = [dataset.drop_vars(unused, errors="ignore") for dataset in datasets]
+        observed = [with_noise(dataset.drop_vars(unused, errors="ignore"), self.noise) for dataset in datasets]
         inputs = ModelInputs(self._own_case(), [*observed, *self.from_neighbours], self.data.units)
         start = self.start
         load_start = (lambda: start) if start else None

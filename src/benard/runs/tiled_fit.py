@@ -151,6 +151,7 @@ def _fit_in_sweeps(
             record=record.model_copy(update={"steps": steps}),
             equations=options.equations,
             borrowed_fields=frozenset(tiling.fields) - tiling.measured_fields,
+            noise=tiling.noise,
             progress=options.progress and count == 1 and not executor.pool.client,
             clock=options.clock,
             **settings,

@@ -19,6 +19,7 @@ from benard.problem.domain import build_axes, reconstruction_axes
 from benard.problem.flow_from_case import flow_of, unknowns_of
 from benard.problem.model_units import in_model_units
 from benard.problem.solids import shape_of, solids_of
+from benard.problem.stated_noise import noise_in_model_units
 from benard.problem.symbols import with_constants
 from benard.runs import other_variables
 from benard.runs.appending import EarlierRun
@@ -62,6 +63,8 @@ class Tiling:
     sources: Sequence[xr.Dataset]
     """The data with all their variables."""
     earlier: EarlierRun | None
+    noise: dict[str, float]
+    """The standard deviation that the case states for each field."""
 
     @property
     def up(self) -> str | None:
@@ -129,7 +132,8 @@ def plan_tiles(
 
     data = _data_on_disk(case, units, sources, axes, fields, extra_variables, earlier)
     counts = _tile_counts(given_case, data, fields, bool(solids), memory_ratio, planned_counts)
-    return Tiling(data, case, flow, solids, counts, fields, measured_fields, extra_variables, sources, earlier)
+    noise = noise_in_model_units(given_case, sources, units)
+    return Tiling(data, case, flow, solids, counts, fields, measured_fields, extra_variables, sources, earlier, noise)
 
 
 def _obstacle_to_tiles(case: Case, sources: Sequence[xr.Dataset]) -> str | None:
