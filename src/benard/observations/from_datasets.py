@@ -61,7 +61,7 @@ def _with_stated_noise(observation: Observation, deviations: xr.DataArray, dims:
         return observation
     median = float(np.median(stated[stated > 0]))
     observation = replace(observation, stated_noise=0.0 if deviations.attrs.get(RELATIVE) else median)
-    if stated.size == 1:
+    if (stated == median).all():
         return observation
     ratio = np.nan_to_num(aligned(deviations, observation.points, dims) / median, nan=1.0)
     return replace(observation, noise=np.maximum(ratio, LEAST_NOISE, dtype=np.float32))

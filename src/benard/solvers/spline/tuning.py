@@ -148,10 +148,10 @@ class SplineTuning:
     profile_factor: float = 6.0
     """The stiffest mode sets a step's length. A profile or an unknown number is softer, and can go further."""
 
-    coarsenings: tuple[int, ...] = (1, 2, 4, 8)
+    coarsenings: tuple[int, ...] = (2, 4, 8, 16)
     """The widths, in cells, of the knots' intervals for the local parts. The modes serve any wider change."""
 
-    overlap_factor: float = 0.46
+    overlap_factor: float = 0.7
     """B-splines overlap, so their changes add up. For each axis, this factor makes up for that."""
 
     # Evidence
