@@ -128,7 +128,7 @@ def finest_bases(
 
     def is_affordable(factor: float) -> bool:
         bases = bases_for(problem, densities, factor)
-        if max(_spline_count(along_axes) for along_axes in bases.values()) > most_splines:
+        if max(spline_count(along_axes) for along_axes in bases.values()) > most_splines:
             return False
         return memory_needed(problem, bases) <= memory and step_cost(problem, bases) <= cost
 
@@ -191,14 +191,15 @@ def _sum_over_values(problem: Reconstruction, for_gridded: float, for_scattered:
     )
 
 
-def _spline_count(bases: tuple[Basis, ...]) -> int:
+def spline_count(bases: tuple[Basis, ...]) -> int:
+    """The number of one field's coefficients."""
     return math.prod(basis.size for basis in bases)
 
 
 def _variable_count(problem: Reconstruction, bases: Bases) -> int:
     """A stream function has about as many variables as its first field, and a profile has few."""
     like_fields = [potential.parts[0][0] for potential in problem.potentials if not potential.constant_along]
-    return sum(_spline_count(bases[name]) for name in (*bases, *like_fields))
+    return sum(spline_count(bases[name]) for name in (*bases, *like_fields))
 
 
 def _largest(is_allowed: Callable[[float], bool], low: float, high: float) -> float:

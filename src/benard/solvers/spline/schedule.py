@@ -56,16 +56,13 @@ class Schedule:
             return steps, max(TUNING.level_time_shares[1] * budget.seconds_left, 1)
         return steps, math.inf
 
-    def level_is_done(self, rounds: Sequence[HistoryEntry], movement: float, level_movement: float, budget: Budget) -> bool:
-        """Whether the level has settled, or has had its share of the budget.
-
-        It has settled when the last round's `movement` is small against the misfit, or against the whole level's.
-        """
+    def level_is_done(self, rounds: Sequence[HistoryEntry], movement: float, budget: Budget) -> bool:
+        """Whether the fields move less than these knots can resolve, or the level has had its share of the budget."""
         if self.is_last:
             return False
-        negligible = max(TUNING.settled_movement * math.sqrt(rounds[-1].validation_loss), TUNING.settled_share * level_movement)
+        negligible = TUNING.settled_movement * math.sqrt(rounds[-1].validation_loss) + 1e-4
         steps_here = rounds[-1].step - self.first_step
-        if (len(rounds) > 2 and movement < negligible + 1e-4) or (self.level == 1 and steps_here > TUNING.level_steps):
+        if (len(rounds) > 2 and movement < negligible) or (self.level == 1 and steps_here > TUNING.level_steps):
             return True
         if budget.timed:
             share = TUNING.level_time_shares[0 if self.level == 1 else 1]
@@ -102,7 +99,7 @@ class Schedule:
         planned_steps = np.clip(last.step - self.first_step, *TUNING.last_level_steps)
         # The factor by which a step may cost more than now, if the planned steps are to fit into the time left.
         affordable = float((budget.seconds_left - TUNING.setup_seconds) / seconds_per_step / planned_steps)
-        if affordable < 1.5 * TUNING.level_growth:
+        if affordable < 2 * TUNING.level_growth:
             return Refinement(affordable, True)
         # The last level gets most of the time: with room for two, the next one is the smaller step.
         return Refinement(min(TUNING.level_growth, math.sqrt(affordable)), False)

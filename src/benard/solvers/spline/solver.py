@@ -62,13 +62,12 @@ class SplineSolver:
         if not on_this_level:
             return self._round(model, model.bases, validation, rounds)
 
-        movement, level_movement = (self._movement(rounds[-1 - back], rounds[-1]) for back in (1, len(on_this_level)))
+        movement = max(map(rms, relative_change(self.problem, rounds[-2].fields, rounds[-1].fields).values()))
         # A second start has two rounds, and they are the only ones that are not kept.
         second_start_is_done = len(history) - len(rounds) == 2
         if second_start_is_done and self._is_within_tolerance(rounds[-1], movement):
             return "the tolerance is met"
-        is_done = self.schedule.level_is_done(on_this_level, movement, level_movement, budget)
-        if not history[-1].stage.second_start and not is_done:
+        if not history[-1].stage.second_start and not self.schedule.level_is_done(on_this_level, movement, budget):
             reason = self.schedule.reason_to_stop(on_this_level, movement, budget)
             return reason or self._round(model, model.bases, validation, rounds)
         if not second_start_is_done and not self.problem.case.training.ensemble:  # Its members are other starts.
@@ -90,9 +89,6 @@ class SplineSolver:
         self.schedule = Schedule(numbers["level"], numbers["step"], numbers["spent"], is_last)
         self.variances = Variances.restore(numbers["variances"]) if numbers.get("variances") else None
         self.second_start_model = partial(Spline.restore, self.problem.normalization, arrays) if arrays else None
-
-    def _movement(self, old: HistoryEntry, new: HistoryEntry) -> float:
-        return max(map(rms, relative_change(self.problem, old.fields, new.fields).values()))
 
     def _first_bases(self) -> Bases:
         problem, memory = self.problem, self.budget.memory(self.problem.case.training.memory)
@@ -152,6 +148,8 @@ class SplineSolver:
             earlier_squares = rounds[-2].validation_terms if self.variances and len(rounds) > 2 else None
             old = self.variances or Variances.first(problem, modes)
             self.variances = estimated(problem, old, modes, validation, earlier_squares)
+            # The error of the discretisation falls at least as fast as the number of splines grows.
+            self.variances = self.variances.with_equations_times(problem, _spline_count(bases) / _spline_count(model.bases))
         model = on_bases(model, bases)
         descent = self._descent(model, model, validation, rounds)
         steps, seconds = self.schedule.round_limits(self.budget)
@@ -199,6 +197,10 @@ class SplineSolver:
     def _is_recurrent(self, rounds: Sequence[HistoryEntry]) -> bool:
         """Whether the fields have come far enough to show their own patterns in time."""
         return rounds[-1].step > TUNING.recurrence_steps
+
+
+def _spline_count(bases: Bases) -> int:
+    return sum(map(resolution.spline_count, bases.values()))
 
 
 def _round_of(stage: Stage, descent: LevelDescent, steps: int, seconds: float) -> Round:

@@ -38,7 +38,7 @@ class SplineTuning:
     shared_knot_exponent: float = 0.15
     """A knot that n fields share costs more, so its density is lowered by n to this power."""
 
-    least_knot_share: float = 0.45
+    least_knot_share: float = 0.6
     """A field's least share of the roughest one's knots. Too coarse a field looks smooth, and would stay coarse."""
 
     most_first_level_factor: float = 10.0
@@ -76,10 +76,10 @@ class SplineTuning:
 
     # Levels and rounds
 
-    first_level_cost: float = 0.015
+    first_level_cost: float = 0.025
     """The cost of a step on the first level, apart from the data. It lets that level settle in a few seconds."""
 
-    level_growth: float = 3.5
+    level_growth: float = 5.0
     """The ratio of cost between two levels. Smaller steps spend too much time on compiling."""
 
     least_growth: float = 1.4
@@ -88,7 +88,7 @@ class SplineTuning:
     level_steps: int = 150
     """The steps after which the first level ends. What is still unsettled by then gains more from finer knots."""
 
-    last_level_steps: tuple[int, int] = (350, 1000)
+    last_level_steps: tuple[int, int] = (220, 1000)
     """The last level is sized to get as many steps as the one before it took, within these limits."""
 
     setup_seconds: float = 5.0
@@ -97,7 +97,7 @@ class SplineTuning:
     most_steps: int = 20_000
     """The most steps on the last level of a fit that has no budget."""
 
-    round_steps: tuple[int, int, int] = (12, 25, 1000)
+    round_steps: tuple[int, int, int] = (12, 20, 1000)
     """The fewest steps of a round on the first level and on later ones, and the most on any."""
 
     round_growth: float = 0.4
@@ -111,9 +111,6 @@ class SplineTuning:
 
     settled_movement: float = 0.4
     """A level has settled when a round moves the fields by less than this share of the root of the loss."""
-
-    settled_share: float = 0.1
-    """It has also settled when a round moves them by less than this share of what the whole level has."""
 
     least_movement: float = 3e-4
     """A round that moves the fields by less shows only rounding."""

@@ -6,7 +6,7 @@ An equation's error is taken as white, so its weight is one over the variance of
 """
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -44,6 +44,12 @@ class Variances:
             {term.name: heaviest * problem.weights[term.name] for term in problem.interior_terms},
             {group: Spectrum.weak(modes[fields[0]], heaviest) for group, fields in groups.items()},
         )
+
+    def with_equations_times(self, problem: Reconstruction, factor: float) -> "Variances":
+        """The variances with a factor on the weight of each equation that is estimated."""
+        stated = problem.stated_weights
+        weights = {name: (1 if name in stated else factor) * weight for name, weight in self.equation_weights.items()}
+        return replace(self, equation_weights=weights)
 
     def weights(self, problem: Reconstruction, noise: Mapping[str, Noise]) -> Weights:
         """The weights, in units of that of the heaviest data. `noise` gives the thresholds for outliers."""

@@ -29,7 +29,7 @@ class VarianceTuning:
     settled_residual: float = 0.5
     """A mean square residual that a round has cut below this share is unfinished work, and no sign of model error."""
 
-    least_share: float = 0.03
+    least_share: float = 0.06
     """Each equation is granted this share of all degrees of freedom, so that one far from the data is not dropped."""
 
     heaviest_equation: float = 30.0
