@@ -4,6 +4,7 @@ import xarray as xr
 
 from benard.diagnostics import unknowns
 from benard.diagnostics.accuracy import judge_solution
+from benard.diagnostics.statistical_model import statistical_model
 from benard.diagnostics.statistics import flow_statistics
 from benard.diagnostics.summary import Summary
 from benard.diagnostics.verdict import judge_reconstruction
@@ -23,6 +24,10 @@ def judge_fit(
     statistics = flow_statistics(fitted).updated(parameters=unknowns.fitted_values(fitted) or None)
     if isinstance(problem, Reconstruction):
         summary, maps = judge_reconstruction(problem, fit, validation, evidence, statistics)
+        if evidence.variances:
+            summary = summary.updated(
+                statistical_model=statistical_model(problem, evidence.variances, validation, units)
+            )
     else:
         summary, maps = judge_solution(problem, fit, validation, evidence)
     for axis, line in maps.coords.items():

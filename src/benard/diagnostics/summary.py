@@ -145,6 +145,41 @@ class RayleighRun(Table):
     """The result of packing it to a tolerance."""
 
 
+class SourceNoise(Table):
+    """The standard deviation of one source's values of one field, in the field's unit."""
+
+    source: int
+    """The number of the grid or table, from 1. Files that form one series are one source."""
+    field: str
+    """The name of the field."""
+    estimated: float
+    """What the misfits show."""
+    stated: float | None = None
+    """The median of what the data or the case state. The fit takes the noise to be at least this."""
+
+
+class PriorSpectrum(Table):
+    """The RMS amplitude that the prior expects of one mode, in percent of its field's size."""
+
+    by_wavenumber_pct: list[float]
+    """For steady modes of 1, 2, 4 and 8 times the data's typical wavenumber."""
+    by_frequency_pct: list[float]
+    """For uniform modes of 1, 2, 4 and 8 times the data's typical frequency."""
+
+
+class StatisticalModel(Table):
+    """The variances under which a reconstruction is the most probable flow."""
+
+    noise: list[SourceNoise]
+    """The noise of each source and field."""
+    weights: dict[str, float]
+    """The weight of each term, against the heaviest data's. An equation's is one over the variance of its error."""
+    physics_share_pct: float
+    """How much of what the data determine is governed by the equations. The prior interpolates the rest."""
+    prior: dict[str, PriorSpectrum]
+    """The prior's spectrum for the velocity and for each other field. Only a spline imposes it."""
+
+
 class Judgement(Table):
     """The verdict on a run and the errors behind it. A field's error is an RMS value against its spread."""
 
@@ -161,9 +196,11 @@ class Judgement(Table):
     movement_pct: dict[str, Percentages] | None = None
     """By how much each field would still change with more `steps`, finer `levels` or other `starts`, in percent."""
     noise_pct: Percentages | None = None
-    """The noise of each observed field, estimated from the held-out values, in percent."""
+    """The noise of each observed field, estimated from the misfits, in percent."""
     wild_pct: Percentages | None = None
     """The percentage of each field's held-out values that are outliers."""
+    statistical_model: StatisticalModel | None = None
+    """For a single reconstruction, the noise, the weights and the prior that were estimated from the data."""
     estimated_largest_error: dict[str, float | None] | None = None
     """For a solved equation, each field's estimated largest error in its own unit."""
     seam_pct: Percentages | None = None

@@ -40,6 +40,9 @@ FEWEST_STEPS = 50
 MOST_OUTLIERS = 0.08
 """If a larger fraction of a field's values are outliers, the fit may have rejected real features of the flow."""
 
+LEAST_PHYSICS_SHARE = 0.5
+"""If the equations govern less of what the data determine, the result is mostly an interpolation."""
+
 SPEED_AT_REST = 0.05
 """A velocity that varies by less than this fraction of its expected size has collapsed to rest."""
 
@@ -106,7 +109,9 @@ def judge_reconstruction(
     spreads = {name: field_spread(problem, name, best.fields[name]) for name in problem.observed_fields}
     equation_sizes = _equation_sizes(problem, validation)
     equations = {name: validation.mean_squares[name] ** 0.5 / size for name, size in equation_sizes.items()}
-    walls = {term.name: validation.mean_squares[term.name] ** 0.5 for term in problem.terms if term.place}
+    walls = {
+        term.name: validation.mean_squares[term.name] ** 0.5 for term in problem.terms if term.place or term.is_bound
+    }
     held_out = {name: misfit / spreads[name] for name, misfit in held_out_misfits(problem, validation).items()}
     movements = {
         kind: {name: rms(change) for name, change in changes.items()}
@@ -125,6 +130,7 @@ def judge_reconstruction(
     doubts = [
         *doubts_about_steps(best, FEWEST_STEPS),
         *_doubts_about_missing_data(problem, best),
+        *_doubts_about_physics(evidence, equations),
         *_doubts_about_errors(errors, movements),
         *unknowns.doubts_about_separation(problem, validation),
         *_doubts_about_assumptions(validation, statistics),
@@ -174,6 +180,20 @@ def _doubts_about_missing_data(problem: Reconstruction, best: HistoryEntry) -> I
     at_rest = all(best.fields[name].std() < SPEED_AT_REST for name in velocity)
     if at_rest and not velocity & problem.measured_fields:
         yield "The fitted fluid is at rest, which any layered temperature allows. If it moves, add velocity data."
+
+
+def _doubts_about_physics(evidence: Evidence, residuals: Mapping[str, float]) -> Iterator[str]:
+    """Say so if the equations are so far off for these data that the fit has fallen back on interpolation."""
+    worst = max(residuals, key=residuals.__getitem__)
+    if (
+        evidence.variances
+        and evidence.variances.physics_share < LEAST_PHYSICS_SHARE
+        and residuals[worst] > TRUSTED_ERROR
+    ):
+        yield (
+            f"The equations do not describe these data ({worst} is off by {residuals[worst]:.0%} of its size), so the "
+            "observed fields are mostly a statistical interpolation, and the others are not to be relied on."
+        )
 
 
 def _doubts_about_errors(errors: Errors, movements: Mapping[str, Mapping[str, float]]) -> Iterator[str]:

@@ -38,7 +38,9 @@ class Term:
         self, normalization: Normalization, outputs: Mapping[Request, Array], coordinates: Sequence[Array]
     ) -> Array:
         """The residual over its size, from a model's outputs at points of the unit box."""
-        return self.scaled_residual(normalization.physical_fields(outputs, coordinates), outputs[self.requests[0]].shape)
+        return self.scaled_residual(
+            normalization.physical_fields(outputs, coordinates), outputs[self.requests[0]].shape
+        )
 
     def scaled_residual(self, fields: Fields, shape: tuple[int, ...]) -> Array:
         """The residual over its size, from the fields at points of this shape."""

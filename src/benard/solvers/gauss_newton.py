@@ -70,7 +70,9 @@ def conjugate_gradients(
         return Increment(
             change=_plus(state.change, length, state.direction),
             remainder=remainder,
-            direction=_plus(preconditioned, jnp.where(curvature > 0, norm / state.remainder_norm, 0.0), state.direction),
+            direction=_plus(
+                preconditioned, jnp.where(curvature > 0, norm / state.remainder_norm, 0.0), state.direction
+            ),
             remainder_norm=norm,
             decrease=state.decrease + length * jnp.maximum(state.remainder_norm, 0),
         )

@@ -152,7 +152,9 @@ class Loop:
             fit.best, fit.best_index = model, len(fit.history) - 1
         return validation
 
-    def _entry(self, stage: Stage, training_terms: dict[str, float], validation: Validation, weights: Mapping[str, float]) -> HistoryEntry:
+    def _entry(
+        self, stage: Stage, training_terms: dict[str, float], validation: Validation, weights: Mapping[str, float]
+    ) -> HistoryEntry:
         problem = self.solver.problem
         # A field with no held-out values counts with its training misfit, and before the first step as wholly missed.
         terms = dict.fromkeys(problem.exact_terms, 0.0) | training_terms | validation.mean_squares

@@ -76,7 +76,10 @@ class _Misfits(NamedTuple):
 def _noise_of(problem: Problem, name: str, fitted: _Misfits, held_out: _Misfits) -> Noise:
     """The noise that a field's misfits show. The outlier threshold is a multiple of their 90th percentile."""
     sizes, sources = held_out if len(held_out.sizes) else fitted
-    threshold, first_threshold = TUNING.outlier_factor * np.quantile(sizes, 0.9), _first_outlier_threshold(problem, name)
+    threshold, first_threshold = (
+        TUNING.outlier_factor * np.quantile(sizes, 0.9),
+        _first_outlier_threshold(problem, name),
+    )
     if name in problem.fields_with_outliers and len(sizes) >= 20:  # Fewer misfits have no 90th percentile to speak of.
         threshold = np.clip(threshold, TUNING.least_outlier_threshold, first_threshold)
     else:

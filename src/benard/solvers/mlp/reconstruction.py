@@ -46,7 +46,9 @@ class MLPReconstructionSolver(MLPSolver):
         problem, first = self.problem, self.first_weights.terms
         modes = prior_modes(problem, _as_spline(problem, validation), recurrent=False)
         earlier_squares = history[-2].validation_terms if self.variances else None
-        variances = estimated(problem, self.variances or Variances.first(problem, modes), modes, validation, earlier_squares)
+        variances = estimated(
+            problem, self.variances or Variances.first(problem, modes), modes, validation, earlier_squares
+        )
 
         of_data, own = max(data_weights(problem, variances.noise).values()), problem.weights
         # A network's residuals hold the noise of its steps. Hidden fields would starve if that counted as model error.

@@ -165,7 +165,9 @@ class MLPSolver(ABC):
         thresholds = {f"cut_{name}": threshold for name, threshold in self.weights.outlier_thresholds.items()}
         numbers = {"stage": self.stage_index, "began": self.stage_first_step, "anneal": self.stalled_at_step}
         arrays = {str(i): np.array(leaf) for i, leaf in enumerate(jax.tree.leaves(self.optimiser_state))}
-        return SolverState(numbers | {"weights": {**self.weights.terms, **thresholds}, "sources": list(self.weights.sources)}, arrays)
+        return SolverState(
+            numbers | {"weights": {**self.weights.terms, **thresholds}, "sources": list(self.weights.sources)}, arrays
+        )
 
     def restore(self, state: SolverState) -> None:
         numbers, arrays = state

@@ -99,7 +99,9 @@ def _with_error_maps(
 ) -> dict[str, Residual]:
     """The residuals, with the map of each equation that has one as a factor on its quadrature weights."""
     return {
-        name: Residual(values, quadrature * at_nodes(weights.error_maps[name]) if name in weights.error_maps else quadrature)
+        name: Residual(
+            values, quadrature * at_nodes(weights.error_maps[name]) if name in weights.error_maps else quadrature
+        )
         for name, (values, quadrature) in residuals.items()
     }
 

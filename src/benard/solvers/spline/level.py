@@ -90,7 +90,9 @@ class Level:
                 for name, weight in weights.terms.items()
                 if name != left_out
             }
-            of_grids = (curvature.equation_terms(problem, self.bases, grid, linearization, local) for grid in self.grids)
+            of_grids = (
+                curvature.equation_terms(problem, self.bases, grid, linearization, local) for grid in self.grids
+            )
             terms[left_out] = [*common, *(term for of_grid in of_grids for term in of_grid)]
         return terms
 
@@ -105,7 +107,9 @@ class Level:
         self, increment: Increment, frozen: list[Any], arrays: RoundArrays, inverse: PreconditionerArrays, count: Array
     ) -> Increment:
         def normal_product(change: Coefficients, residual_factor: Array) -> Coefficients:
-            parts = [block.normal_product(own, change, residual_factor) for block, own in zip(self.blocks(arrays), frozen)]
+            parts = [
+                block.normal_product(own, change, residual_factor) for block, own in zip(self.blocks(arrays), frozen)
+            ]
             return jax.tree.map(lambda *leaves: sum(leaves), *parts)
 
         return conjugate_gradients(increment, normal_product, lambda g: self.preconditioner.apply(inverse, g), count)
@@ -175,7 +179,9 @@ class LevelDescent:
 
         @cache
         def loss_at(length: float) -> Loss:
-            moved = jax.tree.map(lambda start, change: start + np.float32(length) * change, self.coefficients, increment)
+            moved = jax.tree.map(
+                lambda start, change: start + np.float32(length) * change, self.coefficients, increment
+            )
             return self.level.linearise(moved, self.arrays)[0]
 
         length = step_length(lambda a: float(loss_at(a).total), float(self.loss.total), float(self.increment.decrease))

@@ -71,7 +71,10 @@ class Preconditioner:
         local = [name for name in problem.normalization.fields if name not in uniform]
         local += [potential.name for potential in self.potentials if not potential.constant_along]
         self.coarse_splines = {
-            name: [[_coarser_splines(basis, factor) for basis in self.bases[name]] for factor in TUNING.coarsenings]
+            name: [
+                [basis.projection(_coarser(basis, factor)) for basis in self.bases[name]]
+                for factor in TUNING.coarsenings
+            ]
             for name in local
         }
 
@@ -102,7 +105,9 @@ class Preconditioner:
         inverse_diagonals = {name: _inverse(terms[name], modes[name], factors.get(name, 1.0)) for name in modes}
         local_factor = TUNING.overlap_factor ** len(self.problem.normalization.axes)
         local_inverses = {
-            name: [LocalInverse(_inverse(terms[name], splines, local_factor), in_modes(name, splines)) for splines in sets]
+            name: [
+                LocalInverse(_inverse(terms[name], splines, local_factor), in_modes(name, splines)) for splines in sets
+            ]
             for name, sets in self.coarse_splines.items()
         }
         potential_matrices = [
@@ -115,7 +120,9 @@ class Preconditioner:
         """The change of the fields that would about remove a gradient. Both are in the fields' modes."""
         by_variable = dict(gradient)
         for part, matrices in zip(self.parts, arrays.potential_matrices):
-            by_variable[part.potential] = by_variable.get(part.potential, 0) + _transposed(gradient[part.field], matrices)
+            by_variable[part.potential] = by_variable.get(part.potential, 0) + _transposed(
+                gradient[part.field], matrices
+            )
         changes = {name: arrays.inverse_diagonals[name] * own for name, own in by_variable.items()}
         for name, inverses in arrays.local_inverses.items():
             for inverse_diagonal, matrices in inverses:
@@ -147,20 +154,25 @@ def _inverse(terms: Sequence[CurvatureTerm], functions: Sequence[np.ndarray], fa
     return np.float32(factor) / (diagonal + np.float32(TUNING.least_diagonal * diagonal.mean() + 1e-20))
 
 
-def _coarser_splines(basis: Basis, factor: int) -> np.ndarray:
-    """The B-splines on every `factor`-th of a basis' breakpoints, as columns of its own coefficients."""
+def _coarser(basis: Basis, factor: int) -> Basis:
+    """The B-splines on every `factor`-th of a basis' breakpoints."""
     cells = max(round(basis.cells / factor), DEGREE + 2 if basis.periodic else 1)
     kept = np.unique(np.linspace(0, basis.cells, cells + 1).round().astype(int))
-    return basis.projection(replace(basis, breaks=basis.breaks[kept]))
+    return replace(basis, breaks=basis.breaks[kept])
 
 
 def _bases_of(problem: Reconstruction, potential: Potential, bases: Bases) -> tuple[Basis, ...]:
-    """The bases in which a potential's first part lies exactly in its field's own bases."""
+    """The bases in which a potential's first part lies exactly in its field's own bases.
+
+    A profile joins fields whose knots differ. It is coarser than they are, so that both can follow it closely.
+    """
     field, derivative_axis, _ = potential.parts[0]
-    return tuple(
-        CONSTANT if axis in potential.constant_along else replace(basis, degree=basis.degree + (axis == derivative_axis))
-        for axis, basis in zip(problem.normalization.axis_names, bases[field])
-    )
+    along_axes = []
+    for axis, basis in zip(problem.normalization.axis_names, bases[field]):
+        if potential.constant_along:
+            basis = CONSTANT if axis in potential.constant_along else _coarser(basis, TUNING.profile_coarsening)
+        along_axes.append(replace(basis, degree=basis.degree + (axis == derivative_axis)))
+    return tuple(along_axes)
 
 
 def _parts_of(problem: Reconstruction, potential: Potential, bases: Bases) -> list[PotentialPart]:
@@ -173,6 +185,8 @@ def _parts_of(problem: Reconstruction, potential: Potential, bases: Bases) -> li
     parts = []
     for (field, axis, _), factor in zip(potential.parts, factors):
         orders = tuple(int(name == axis) for name in normalization.axis_names)
-        first, *others = (own.projection(other, n) for own, other, n in zip(bases[field], bases[potential.name], orders))
+        first, *others = (
+            own.projection(other, n) for own, other, n in zip(bases[field], bases[potential.name], orders)
+        )
         parts.append(PotentialPart(potential.name, field, orders, [factor / factors[0] * first, *others]))
     return parts

@@ -81,7 +81,9 @@ class SplineSolver:
         schedule = self.schedule
         numbers = {"level": schedule.level, "step": schedule.first_step, "spent": schedule.first_second}
         arrays = self.second_start_model().arrays() if self.second_start_model else {}
-        return SolverState(numbers | {"last": schedule.is_last, "variances": self.variances and self.variances.numbers()}, arrays)
+        return SolverState(
+            numbers | {"last": schedule.is_last, "variances": self.variances and self.variances.numbers()}, arrays
+        )
 
     def restore(self, state: SolverState) -> None:
         numbers, arrays = state
@@ -149,7 +151,9 @@ class SplineSolver:
             old = self.variances or Variances.first(problem, modes)
             self.variances = estimated(problem, old, modes, validation, earlier_squares)
             # The error of the discretisation falls at least as fast as the number of splines grows.
-            self.variances = self.variances.with_equations_times(problem, _spline_count(bases) / _spline_count(model.bases))
+            self.variances = self.variances.with_equations_times(
+                problem, _spline_count(bases) / _spline_count(model.bases)
+            )
         model = on_bases(model, bases)
         descent = self._descent(model, model, validation, rounds)
         steps, seconds = self.schedule.round_limits(self.budget)
@@ -204,4 +208,6 @@ def _spline_count(bases: Bases) -> int:
 
 
 def _round_of(stage: Stage, descent: LevelDescent, steps: int, seconds: float) -> Round:
-    return Round(stage, descent, steps, seconds, final_terms=descent.final_terms, estimated_weights=descent.weights.terms)
+    return Round(
+        stage, descent, steps, seconds, final_terms=descent.final_terms, estimated_weights=descent.weights.terms
+    )

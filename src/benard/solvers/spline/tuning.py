@@ -100,7 +100,7 @@ class SplineTuning:
     round_steps: tuple[int, int, int] = (12, 20, 1000)
     """The fewest steps of a round on the first level and on later ones, and the most on any."""
 
-    round_growth: float = 0.4
+    round_growth: float = 0.55
     """A round takes this share of its level's steps so far. Each new one loses the search directions of the last."""
 
     level_time_shares: tuple[float, float] = (0.12, 0.3)
@@ -142,8 +142,11 @@ class SplineTuning:
     cross_derivative_factor: float = 0.1
     """What a term counts in one axis' stiffness for each derivative along another. Smooth modes need the most help."""
 
-    profile_factor: float = 6.0
+    profile_factor: float = 8.0
     """The stiffest mode sets a step's length. A profile or an unknown number is softer, and can go further."""
+
+    profile_coarsening: int = 3
+    """A profile's cells, in those of the pressure. The scalar's other knots could not keep the balance of a finer one."""
 
     coarsenings: tuple[int, ...] = (2, 4, 8, 16)
     """The widths, in cells, of the knots' intervals for the local parts. The modes serve any wider change."""

@@ -48,13 +48,21 @@ class Spectrum:
         """A spectrum for a field that is not known yet. It holds nothing but the finest modes."""
         coefficients, order = np.zeros(len(POWERS)), TUNING.mode_order
         coefficients[0] = 1.0
-        for power, scale in ((order, 0), np.quantile(modes.frequencies, 0.8)), ((0, order), np.median(modes.wavenumbers)):
+        for power, scale in (
+            ((order, 0), np.quantile(modes.frequencies, 0.8)),
+            ((0, order), np.median(modes.wavenumbers)),
+        ):
             if scale:
                 coefficients[(power == POWERS).all(1)] = TUNING.first_prior * data_weight / scale ** (2 * order)
         return cls(coefficients, TUNING.steepest_prior * data_weight)
 
     def scaled(self, factor: float) -> "Spectrum":
         return Spectrum(factor * self.coefficients, factor * self.largest)
+
+    def amplitude(self, frequency: float, wavenumber: float) -> float:
+        """The RMS amplitude that is expected of one mode, against the size of its field."""
+        precision = self.coefficients @ np.prod(np.array([frequency, wavenumber], float) ** (2 * POWERS), 1)
+        return float(min(precision, self.largest) ** -0.5)
 
     def table(self, modes: FieldModes) -> np.ndarray:
         """The precision of each of a field's modes, in the shape of its coefficients."""
