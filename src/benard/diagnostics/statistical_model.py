@@ -25,7 +25,7 @@ def statistical_model(
         noise[source, name] = SourceNoise(
             source=source + 1,
             field=name,
-            estimated=in_user_units(validation.noise[name].levels[source]),
+            estimated=in_user_units(validation.noise[name].by_source[source].level),
             stated=in_user_units(observation.stated_noise) or None,
         )
     weights = variances.weights(problem, validation.noise).terms

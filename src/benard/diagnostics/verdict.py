@@ -137,7 +137,9 @@ def judge_reconstruction(
     ]
     summary = conclude(fit, errors, doubts, _support(errors, max(equations.values()))).updated(
         movement_pct={kind: percent(by_field) for kind, by_field in movements.items()},
-        noise_pct=percent({name: noise.level / spreads[name] for name, noise in validation.noise.items()}),
+        noise_pct=percent(
+            {name: noise.of_all_sources.level / spreads[name] for name, noise in validation.noise.items()}
+        ),
         wild_pct=percent({name: noise.outlier_share for name, noise in validation.noise.items()}),
     )
     return summary, _maps(problem, validation, evidence, equation_sizes)

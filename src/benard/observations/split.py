@@ -11,6 +11,9 @@ from benard.observations.observation import Observation
 MOST_HELD_OUT = 20_000
 """The most values of one field that are held out. More would not make its held-out error any more certain."""
 
+SINGLES_BESIDE_TRACKS = 0.3
+"""The single values that are held out of tracks, against those that are held out as whole tracks."""
+
 
 @dataclass(frozen=True, eq=False)
 class ValidationSplit:
@@ -19,6 +22,8 @@ class ValidationSplit:
     training: Observation
     held_out: np.ndarray
     held_out_values: np.ndarray
+    in_whole_tracks: int = 0
+    """So many of the first held-out values make up whole tracks. The others are single values."""
 
     def misfits(self, model: Model, fitted: np.ndarray) -> np.ndarray:
         """By how much a model misses the `fitted` values at these flat indices, and then the held-out ones.
@@ -32,7 +37,8 @@ class ValidationSplit:
 def hold_out(observations: Sequence[Observation], share: float, rng: np.random.Generator) -> list[ValidationSplit]:
     """Set a random share of each observation aside. Its values are changed in place, since they may be large.
 
-    A track's values say much about each other, so it is set aside whole, in all fields.
+    A track's values say much about each other, so it is set aside whole, in all fields, to show the error between
+    the tracks. Some single values of the other tracks are set aside too, since only they can show the noise.
     """
     last_tracks = [np.nanmax(other.track_id) for other in observations if other.track_id is not None]
     track_count = 1 + int(max(last_tracks, default=-1))
@@ -42,14 +48,18 @@ def hold_out(observations: Sequence[Observation], share: float, rng: np.random.G
     for observation in observations:
         field_count = sum(other.count for other in observations if other.field == observation.field)
         own_share, track_id = min(share, MOST_HELD_OUT / field_count), observation.track_id
-        # If the share amounts to less than one track, single values are held out instead.
+        of_tracks = np.empty(0, int)
+        # If the share amounts to less than one track, only single values are held out.
         if track_id is not None and own_share * np.nanmax(track_id) >= 1:
             known = np.flatnonzero(~np.isnan(observation.values))
-            held_out = known[track_rank[track_id.flat[known].astype(int)] < own_share * track_count]
-        else:
-            held_out = np.unique(observation.draw(int(observation.count * own_share), rng))
+            of_tracks = known[track_rank[track_id.flat[known].astype(int)] < own_share * track_count]
+            own_share *= SINGLES_BESIDE_TRACKS
+        singles = np.setdiff1d(observation.draw(int(observation.count * own_share), rng), of_tracks)
+        held_out = np.r_[of_tracks, singles]
         # The copy counts its known values anew.
-        splits.append(ValidationSplit(replace(observation), held_out, observation.values.flat[held_out]))
+        splits.append(
+            ValidationSplit(replace(observation), held_out, observation.values.flat[held_out], len(of_tracks))
+        )
         observation.values.flat[held_out] = np.nan
     return splits
 

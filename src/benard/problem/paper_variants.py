@@ -47,10 +47,10 @@ def with_auxiliary_field(
     term = replace(heat, name=f"{heat.name}_{AUXILIARY}", residual=residual, requests=requests)
     # The observed values are scaled. With the offset 1 - mean(T), the scaled 1 - T is minus the scaled T.
     mirrored = [
-        ValidationSplit(
-            replace(split.training, field=AUXILIARY, values=-split.training.values),
-            split.held_out,
-            -split.held_out_values,
+        replace(
+            split,
+            training=replace(split.training, field=AUXILIARY, values=-split.training.values),
+            held_out_values=-split.held_out_values,
         )
         for split in observed
     ]

@@ -38,7 +38,7 @@ from benard.problem.terms import Term, requests_in
 from benard.units import Units
 
 EQUATION_WEIGHT = 0.03
-"""The weight with which an equation starts, against the data. Derivatives are several times less accurate than values."""
+"""The weight with which an equation starts, against the data. Derivatives are far less accurate than values."""
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,12 +59,16 @@ class Reconstruction(Problem):
         return self.flow.name_of("continuity") if self.flow else None
 
     @property
+    def momentum(self) -> list[str]:
+        """The names of the components of a flow's momentum equation."""
+        flow, space = self.flow, spatial(self.normalization.axis_names)
+        return [flow.name_of(f"momentum_{axis}") for axis in space] if flow else []
+
+    @property
     def equations_sharing_errors(self) -> list[list[str]]:
         """The names of the equations, in groups that have one model error. The components of momentum share theirs."""
-        flow, space = self.flow, spatial(self.normalization.axis_names)
-        momentum = [flow.name_of(f"momentum_{axis}") for axis in space] if flow else []
-        others = [[term.name] for term in self.interior_terms if term.name not in momentum]
-        return [momentum, *others] if momentum else others
+        others = [[term.name] for term in self.interior_terms if term.name not in self.momentum]
+        return [self.momentum, *others] if self.momentum else others
 
     @property
     def stated_weights(self) -> set[str]:

@@ -1,6 +1,7 @@
 """How noisy the data are, and which of their values are outliers."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,47 +15,57 @@ MEDIAN_OF_NORMAL = 0.6745
 """The median size of a normal random number, in standard deviations."""
 
 
-class SourceMisfit(NamedTuple):
-    """The number of one source's misfits that are no outliers, and their mean square."""
+class SourceNoise(NamedTuple):
+    """What one source's misfits show."""
 
-    values: int
+    single_values: int
+    """The number of its held-out single values that are no outliers."""
     mean_square: float
+    """The mean square of their misfits."""
+    level: float
+    """The standard deviation of the noise alone."""
 
 
 @dataclass(frozen=True)
 class Noise:
-    """What a field's misfits show, against the size of the field."""
+    """What a field's misfits show, against the size of the field. Mean squares leave out the outliers."""
 
     is_held_out: bool
-    """Whether the misfits are those of held-out values. If there are too few of them, fitted values stand in."""
+    """Whether any values are held out. If none are, fitted values stand in for them."""
     outlier_threshold: float
     outlier_share: float
     mean_square: float
-    """The mean square of the misfits that are no outliers."""
-    by_source: dict[int, SourceMisfit]
-    levels: dict[int, float]
-    """For each source, the standard deviation of the noise alone."""
-    level: float
-    """The same for all sources together."""
+    """That of whole tracks if some are held out, and else that of single values."""
+    of_all_sources: SourceNoise
+    by_source: dict[int, SourceNoise]
+
+
+class _Misfits(NamedTuple):
+    """The sizes of some misfits: of fitted values, of held-out tracks, and of held-out single values."""
+
+    fitted: np.ndarray
+    of_tracks: np.ndarray
+    single: np.ndarray
+
+    @classmethod
+    def joined(cls, parts: Iterable["_Misfits"]) -> "_Misfits":
+        return cls(*map(np.concatenate, zip(*parts)))
 
 
 def measured_noise(problem: Problem, model: Model) -> dict[str, Noise]:
     """The noise of each observed field."""
     noise, rng = {}, np.random.default_rng(0)
     for name in problem.observed_fields:
-        fitted, held_out, fitted_sources, held_out_sources = [], [], [], []
+        by_source = defaultdict(list)
         for split in (split for split in problem.splits if split.training.field == name):
             observation = split.training
             share = observation.count / problem.value_count(name)
             drawn = np.unique(observation.draw(int(share * TUNING.noise_values) + 1, rng))
-            both = split.misfits(model, drawn)
-            fitted.append(both[: len(drawn)])
-            held_out.append(both[len(drawn) :])
-            fitted_sources.append(np.full(len(drawn), observation.source))
-            held_out_sources.append(np.full(len(split.held_out), observation.source))
-        sizes = [np.abs(np.concatenate(misfits), dtype=float) for misfits in (fitted, held_out)]
-        sources = [np.concatenate(numbers) for numbers in (fitted_sources, held_out_sources)]
-        noise[name] = _noise_of(problem, name, *map(_Misfits, sizes, sources))
+            sizes = np.abs(split.misfits(model, drawn), dtype=float)
+            by_source[observation.source].append(
+                _Misfits(*np.split(sizes, np.cumsum([len(drawn), split.in_whole_tracks])))
+            )
+        noise[name] = _noise_of(problem, name, {source: _Misfits.joined(parts) for source, parts in by_source.items()})
     return noise
 
 
@@ -66,16 +77,10 @@ def outlier_thresholds(problem: Problem, noise: Mapping[str, Noise]) -> dict[str
     }
 
 
-class _Misfits(NamedTuple):
-    """The sizes of some misfits, and the source of each."""
-
-    sizes: np.ndarray
-    sources: np.ndarray
-
-
-def _noise_of(problem: Problem, name: str, fitted: _Misfits, held_out: _Misfits) -> Noise:
+def _noise_of(problem: Problem, name: str, by_source: Mapping[int, _Misfits]) -> Noise:
     """The noise that a field's misfits show. The outlier threshold is a multiple of their 90th percentile."""
-    sizes, sources = held_out if len(held_out.sizes) else fitted
+    misfits = _Misfits.joined(by_source.values())
+    sizes = next(sizes for sizes in (misfits.of_tracks, misfits.single, misfits.fitted) if len(sizes))
     threshold, first_threshold = (
         TUNING.outlier_factor * np.quantile(sizes, 0.9),
         _first_outlier_threshold(problem, name),
@@ -84,32 +89,32 @@ def _noise_of(problem: Problem, name: str, fitted: _Misfits, held_out: _Misfits)
         threshold = np.clip(threshold, TUNING.least_outlier_threshold, first_threshold)
     else:
         threshold = max(threshold, first_threshold)
-    # Before the model has come near the data, all of them may lie above the threshold.
-    is_regular = ~(sizes > max(threshold, sizes.min()))
-
-    by_source, levels = {}, {}
-    for source in np.unique(fitted.sources).tolist():
-        own = sizes[is_regular & (sources == source)]
-        by_source[source] = SourceMisfit(len(own), float(own @ own / max(len(own), 1)))
-        levels[source] = _level(*(misfits.sizes[misfits.sources == source] for misfits in (fitted, held_out)))
+    regular = _without_outliers(sizes, threshold)
     return Noise(
-        is_held_out=bool(len(held_out.sizes)),
+        is_held_out=sizes is not misfits.fitted,
         outlier_threshold=float(threshold),
-        outlier_share=float(np.mean(~is_regular)),
-        mean_square=float(np.mean(sizes[is_regular] ** 2)),
-        by_source=by_source,
-        levels=levels,
-        level=_level(fitted.sizes, held_out.sizes),
+        outlier_share=1 - len(regular) / len(sizes),
+        mean_square=float(np.mean(regular**2)),
+        of_all_sources=_source_noise(misfits, threshold),
+        by_source={source: _source_noise(own, threshold) for source, own in by_source.items()},
     )
 
 
-def _level(fitted: np.ndarray, held_out: np.ndarray) -> float:
-    """The standard deviation of the noise, from the sizes of misfits.
+def _source_noise(misfits: _Misfits, outlier_threshold: float) -> SourceNoise:
+    """The noise of some values. If none of them are held out singly, the fitted ones stand in.
 
     A fit that follows each value by the share h lowers that value's squared misfit by the factor 1 - h, and raises that
-    of a held-out value by its inverse. Their geometric mean is the noise, whatever h is.
+    of a held-out value by its inverse. So their geometric mean is the noise, whatever h is.
     """
-    return float(np.sqrt(np.median(fitted) * np.median(held_out if len(held_out) else fitted)) / MEDIAN_OF_NORMAL)
+    single = misfits.single if len(misfits.single) else misfits.fitted
+    regular = _without_outliers(single, outlier_threshold)
+    level = np.sqrt(np.median(misfits.fitted) * np.median(single)) / MEDIAN_OF_NORMAL
+    return SourceNoise(len(regular) if len(misfits.single) else 0, float(np.mean(regular**2)), float(level))
+
+
+def _without_outliers(sizes: np.ndarray, threshold: float) -> np.ndarray:
+    """The smallest size always stays, since a model that is still far from the data may miss them all."""
+    return sizes[~(sizes > max(threshold, sizes.min()))]
 
 
 def _first_outlier_threshold(problem: Problem, name: str) -> float:

@@ -146,7 +146,7 @@ class SplineTuning:
     """The stiffest mode sets a step's length. A profile or an unknown number is softer, and can go further."""
 
     profile_coarsening: int = 3
-    """A profile's cells, in those of the pressure. The scalar's other knots could not keep the balance of a finer one."""
+    """A profile's cells, in those of the pressure. On its other knots, the scalar could not balance a finer one."""
 
     coarsenings: tuple[int, ...] = (2, 4, 8, 16)
     """The widths, in cells, of the knots' intervals for the local parts. The modes serve any wider change."""

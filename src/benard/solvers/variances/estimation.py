@@ -42,7 +42,14 @@ def estimated(
         symbols[name] *= np.sqrt(weight * (maps[name][waves.nodes][:, None].astype(float) if name in maps else 1.0))
     spectra = {name: variances.spectra[group] for group, fields in groups.items() for name in fields}
     prior = np.stack([spectra[name].at(field, waves.index_in(field)) for name, field in modes.items()], 1)
-    data = data_precision(problem, modes, waves, variances.noise)
+    # A track's values repeat one place, so they tell no more about a wave than their error between the tracks allows.
+    between_tracks = [
+        max(deviation, validation.noise[split.training.field].mean_square ** 0.5)
+        if split.in_whole_tracks
+        else deviation
+        for split, deviation in zip(problem.splits, variances.noise)
+    ]
+    data = data_precision(problem, modes, waves, between_tracks)
     result = response(waves, symbols, prior, data)
 
     # The potentials keep continuity out of the way, so its great weight does not count toward a field's stiffness.
@@ -65,15 +72,15 @@ def estimated(
 def _noise(problem: Reconstruction, validation: Validation) -> tuple[float, ...]:
     """For each split, its source's RMS misfit, but no less than the noise that it states.
 
-    The misfit is that of held-out values, so it includes what the knots cannot represent, and no value can draw the
+    The misfit is that of single held-out values, so it includes what the knots cannot represent, and no value can draw the
     model much more than halfway toward itself.
     """
     noise = []
     for split in problem.splits:
         observation, of_field = split.training, validation.noise[split.training.field]
-        count, mean_square = of_field.by_source[observation.source]
-        pooled = (count * mean_square + TUNING.pooled_values * of_field.mean_square) / (count + TUNING.pooled_values)
-        noise.append(max(pooled**0.5, observation.stated_noise, TUNING.least_noise))
+        own, whole = of_field.by_source[observation.source], of_field.of_all_sources
+        pooled = np.average([own.mean_square, whole.mean_square], weights=[own.single_values, TUNING.pooled_values])
+        noise.append(max(float(pooled) ** 0.5, observation.stated_noise, TUNING.least_noise))
     return tuple(noise)
 
 
@@ -104,7 +111,8 @@ def _equation_weights(
     for names in problem.equations_sharing_errors:
         squares = [np.mean(maps.get(name, 1.0) * np.square(residuals[name], dtype=float)) for name in names]
         loss = float(np.dot([weights[name] for name in names], squares))
-        freedom = sum(result.freedom[name] for name in names) + TUNING.least_share * result.total_freedom
+        granted = TUNING.momentum_share if names == problem.momentum else TUNING.least_share
+        freedom = sum(result.freedom[name] for name in names) + granted * result.total_freedom
         ratio = min(freedom / (loss + 1e-30), TUNING.largest_change)
         now, before = (sum(own[name] for name in names) for own in (validation.mean_squares, earlier_squares))
         lowest = 1.0 if now < TUNING.settled_residual * before else 1 / TUNING.largest_change
@@ -114,7 +122,12 @@ def _equation_weights(
     others = [name for name in weights if name != problem.continuity]
     weights |= {name: min(weights[name], TUNING.heaviest_equation * of_data) for name in others}
     if problem.continuity:
-        exact = TUNING.exact_continuity * max(weights[name] for name in others)
+        # A scalar's equation holds the velocity only through the scalar's gradient, which may be weak.
+        rivals = [
+            weights[name] if name in problem.momentum else min(weights[name], of_data * problem.weights[name])
+            for name in others
+        ]
+        exact = TUNING.exact_continuity * max(rivals)
         weights[problem.continuity] = min(weights[problem.continuity], exact) if _may_leak(problem) else exact
     return weights | {name: of_data * problem.weights[name] for name in weights if name in problem.stated_weights}
 

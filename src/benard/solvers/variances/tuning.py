@@ -29,10 +29,13 @@ class VarianceTuning:
     settled_residual: float = 0.5
     """A mean square residual that a round has cut below this share is unfinished work, and no sign of model error."""
 
-    least_share: float = 0.06
+    least_share: float = 3e-3
     """Each equation is granted this share of all degrees of freedom, so that one far from the data is not dropped."""
 
-    heaviest_equation: float = 30.0
+    momentum_share: float = 0.06
+    """Momentum is granted more. Data seldom test it directly, yet the pressure and any hidden buoyancy rest on it."""
+
+    heaviest_equation: float = 2.0
     """The largest weight of an equation against the data's. Beyond it, convergence suffers and nothing is gained."""
 
     exact_continuity: float = 150.0

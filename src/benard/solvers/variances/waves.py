@@ -10,7 +10,7 @@ matrix into a small one, with a row for each field and all cross terms. A trace 
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -98,7 +98,7 @@ def equation_symbols(
 
 
 def data_precision(
-    problem: Reconstruction, modes: Mapping[str, FieldModes], waves: Waves, noise: tuple[float, ...]
+    problem: Reconstruction, modes: Mapping[str, FieldModes], waves: Waves, noise: Sequence[float]
 ) -> np.ndarray:
     """What the data weigh for each wave and field. Along an axis, n frames or grid lines tell of n modes only."""
     precision, fields = np.zeros((len(waves.count), len(modes))), list(modes)
