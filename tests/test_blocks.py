@@ -6,20 +6,17 @@ import pandas as pd
 import pytest
 from flows import slot
 from optax.tree_utils import tree_norm, tree_vdot
+from splines import random_spline, uneven_objective
 
 from benard.config.case import load_case
-from benard.models.spline import Spline
 from benard.observations.operators import OPERATORS
 from benard.problem.blocks import sum_of_squares
 from benard.problem.building import build_problem
 from benard.solvers.budget import Budget
 from benard.solvers.layers.solver import NetworkParameters
 from benard.solvers.mlp.blocks import network_blocks
-from benard.solvers.noise import noise_adapted_weights
 from benard.solvers.selection import solver_for
-from benard.solvers.spline import resolution
 from benard.solvers.spline.level import Level, LevelDescent
-from benard.solvers.validation import GridValidator
 
 LAYERS = {
     "equation": {"name": "reaction-advection-diffusion", "k": {"range": [0.01, 1.0]}, "a": 1.0, "f": 1.0},
@@ -51,13 +48,9 @@ def random_like(tree, seed):
 
 def spline_blocks(window=False):
     problem = convection_problem(window)
-    bases = resolution.bases_for(problem, resolution.initial_knot_densities(problem), 1.0)
-    zeros = {name: np.zeros([basis.size for basis in bases[name]], np.float32) for name in bases}
-    weights = noise_adapted_weights(problem, problem.weights, {}, {})._replace(
-        smoothness={name: np.array([0.5, 2.0]) for name in bases}, outlier_thresholds={"w": 2.0, "T": 2.0}
-    )
-    level, linearization = Level(problem, bases), GridValidator(problem).typical_linearization()
-    descent = LevelDescent(level, Spline(problem.normalization, bases, zeros), linearization, weights, True)
+    model = random_spline(problem, 1.0, size=0.0)
+    level, zeros = Level(problem, model.bases), model.coefficients
+    descent = LevelDescent(level, model, uneven_objective(problem, model, outlier_thresholds={"w": 2.0, "T": 2.0}))
     # Coefficients of at least 0.05 keep the differences clear of the penalty's kink at zero.
     coefficients = jax.tree.map(lambda c: 0.05 * (c + np.sign(c)), random_like(zeros, 1))
     return level.blocks(descent.arrays), coefficients
@@ -88,7 +81,7 @@ TERMS = {"momentum_z", "continuity", "heat", "x_min_T", "z_max_dT_dn", "solid1_d
 @pytest.mark.parametrize(
     ("make_blocks", "terms", "step", "tolerance"),
     [
-        pytest.param(spline_blocks, TERMS | {"smoothness"}, 1e-3, 5e-3, id="spline"),
+        pytest.param(spline_blocks, TERMS | {"prior"}, 1e-3, 5e-3, id="spline"),
         pytest.param(lambda: only_data(*spline_blocks(True)), {"data_T", "data_w"}, 1e-3, 5e-3, id="spline, windows"),
         pytest.param(mlp_blocks, TERMS, 2e-3, 5e-3, id="mlp"),
         pytest.param(lambda: only_data(*mlp_blocks(True)), {"data_T", "data_w"}, 2e-3, 5e-3, id="mlp, windows"),
@@ -105,7 +98,10 @@ def test_jacobian_products_match_differences_their_adjoint_and_the_loss(make_blo
         differences = jax.tree.map(
             lambda a, b: (a - b) / (2 * step), block.weighted_residuals(ahead), block.weighted_residuals(behind)
         )
+        loss, frozen = block.linearised(parameters)
         return {
+            "normal": (block.normal_product(frozen, change, 0.5), jacobian.normal_product(change, 0.5)),
+            "linearised_loss": loss.total,
             "residuals": jacobian.residuals,
             "forward": jacobian.times(change),
             "differences": differences,
@@ -130,5 +126,7 @@ def test_jacobian_products_match_differences_their_adjoint_and_the_loss(make_blo
             assert total == pytest.approx(float(tree_norm(result["residuals"])) ** 2, rel=1e-4)
             assert distance(mean_squares, result["plain_terms"]) < 1e-4
             assert distance(gradient, result["gradient"]) < 1e-4
+            assert distance(*result["normal"]) < 1e-4
+            assert result["linearised_loss"] == pytest.approx(total, rel=1e-4)
             seen |= set(mean_squares)
     assert seen >= terms

@@ -126,8 +126,10 @@ def test_tracks_give_velocities_across_a_periodic_seam_and_are_held_out_whole():
     np.testing.assert_allclose(tracks["v"], 2 * tracks["t"] / 9, atol=1e-9)
     case = {"equation": VORTEX_CASE["equation"] | {"dimensions": 2}, "domain": domain}
     u, v = problem_of(table, case).splits
-    assert np.array_equal(u.held_out, v.held_out)
-    assert np.unique(u.training.track_id[u.held_out], return_counts=True)[1].tolist() == [12] * 6
+    of_tracks = u.held_out[: u.in_whole_tracks]
+    assert np.array_equal(of_tracks, v.held_out[: v.in_whole_tracks])
+    assert np.unique(u.training.track_id[of_tracks], return_counts=True)[1].tolist() == [12] * 6
+    assert 0 < len(u.held_out) - len(of_tracks) < len(of_tracks) / 2
 
 
 def test_wild_vectors_noise_and_stated_uncertainties(tmp_path):

@@ -52,7 +52,7 @@ def _of_dataset(
             yield from _arranged(observation, axes)
 
 
-def _with_stated_noise(observation: Observation, deviations: xr.DataArray, dims: Sequence[str]) -> Observation:
+def _with_stated_noise(observation: Observation, deviations: xr.DataArray, dims: tuple[str, ...]) -> Observation:
     """The median of the standard deviations, and each one against it. One that is missing counts as that median."""
     stated = deviations.values
     if (stated < 0).any():

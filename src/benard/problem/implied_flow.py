@@ -39,7 +39,8 @@ def implied_flow(equations: Sequence[Equation], axes: Sequence[str], guesses: Ma
     if not viscosity > 0:
         return None
 
-    scalars, up_vector = [], {space[-1]: 1.0}
+    scalars: list[Scalar] = []
+    up_vector = {space[-1]: 1.0}
     for name in (name for name in slopes if name not in (*continuity, *momentum.values())):
         for field in sorted({field for field, _ in slopes[name]} - {PRESSURE, *VELOCITY.values()}):
             # A steady equation has no time derivative whose factor could be divided out.

@@ -105,7 +105,7 @@ def error_maps(problem: Reconstruction, linearization: Linearization, uniform: b
     Model error comes in bursts, at fronts that the knots or the data do not resolve. So its local variance is taken
     as the blurred squared residual, plus a part of that residual's mean. With `uniform`, the residuals are not used.
     """
-    maps = {}
+    maps: dict[str, np.ndarray] = {}
     for names in problem.equations_sharing_errors:
         squares = np.sum([np.square(linearization.residuals[name], dtype=float) for name in names], 0)
         if problem.continuity not in names:

@@ -51,7 +51,7 @@ class FieldModes:
         return transform(self.coefficients, matrices).reshape(len(self.frequencies), -1)
 
 
-def groups_sharing_spectra(problem: Reconstruction) -> dict[str, Sequence[str]]:
+def groups_sharing_spectra(problem: Reconstruction) -> dict[str, list[str]]:
     """The fields under the name of their spectrum. The components of a flow's velocity share one."""
     velocity = velocity_along(problem.normalization.axis_names) if problem.flow else ()
     others = {name: [name] for name in problem.normalization.fields if name not in velocity}

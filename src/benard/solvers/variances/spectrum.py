@@ -9,7 +9,6 @@ So it is alike along all axes of space, it can bend from a flat range to a steep
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
@@ -23,7 +22,8 @@ LEAST_PRECISION = 0.1
 """No mode is expected to be more than a few times as large as its field."""
 
 
-class ModeSample(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class ModeSample:
     """Some modes of one field, which stand for all, and what the data say about each."""
 
     index: np.ndarray
@@ -53,7 +53,7 @@ class Spectrum:
             ((0, order), np.median(modes.wavenumbers)),
         ):
             if scale:
-                coefficients[(power == POWERS).all(1)] = TUNING.first_prior * data_weight / scale ** (2 * order)
+                coefficients[np.equal(POWERS, power).all(1)] = TUNING.first_prior * data_weight / scale ** (2 * order)
         return cls(coefficients, TUNING.steepest_prior * data_weight)
 
     def scaled(self, factor: float) -> "Spectrum":
