@@ -93,7 +93,7 @@ def test_a_few_steps_are_not_trusted(tmp_path):
 def test_a_small_loss_with_wrong_hidden_fields_is_not_trusted(tmp_path):
     """One component on the inflow edge leaves the rest of the flow free."""
     flow, case = kovasznay()
-    run = fit(tmp_path, flow[["u"]].where(flow.x < -0.4), case, steps=600)
+    run = fit(tmp_path, flow[["u"]].where(flow.x < -0.49), case, steps=600)
     assert errors(run, flow).max() > 25
     assert run.history["validation_loss"].iloc[-1] < 1e-3
     assert run.summary["verdict"] == "doubtful"

@@ -10,7 +10,7 @@ from benard.models.basis import DEGREE, Basis
 from benard.models.spline import Spline
 from benard.models.tensor import transform
 from benard.physics.pressure import has_gauge
-from benard.problem.blocks import Weights
+from benard.problem.blocks import Weights, data_term
 from benard.problem.reconstruction import EQUATION_WEIGHT, Reconstruction
 from benard.solvers.budget import Budget
 from benard.solvers.evidence import Evidence, remaining_movement
@@ -51,18 +51,36 @@ class MLPReconstructionSolver(MLPSolver):
         )
 
         of_data, own = max(data_weights(problem, variances.noise).values()), problem.weights
-        # A network's residuals hold the noise of its steps. Hidden fields would starve if that counted as model error.
-        is_all_observed = all(name in problem.observed_fields or has_gauge(name) for name in modes)
         least, most = TUNING.equation_factors
         factors = {
-            name: float(np.clip(weight / (of_data * own[name] or 1.0), least if is_all_observed else 1.0, most))
+            name: float(
+                np.clip(weight / (of_data * own[name] or 1.0), least if self._may_yield(name, validation) else 1, most)
+            )
             for name, weight in variances.equation_weights.items()
         }
         held = {name: factor * of_data * own[name] for name, factor in factors.items()}
         self.variances = replace(variances, equation_weights=held)
         weights = self.variances.weights(problem, validation.noise)
-        of_physics = {term.name: factors.get(term.name, 1.0) * first[term.name] for term in problem.terms}
-        return weights._replace(terms={**weights.terms, **of_physics})
+        # The loss keeps its scale, which the optimiser's moments have learned: heavier equations make lighter data.
+        scale = max(1.0, min(factors.values()))
+        of_physics = {term.name: min(factors.get(term.name, 1.0), 1.0) * first[term.name] for term in problem.terms}
+        # Data that the network has not met yet look noisy, and it would never meet them if they lost all weight.
+        of_fields = {
+            name: max(weights.terms[name] / scale, TUNING.least_data_weight * first[name])
+            for name in map(data_term, problem.observed_fields)
+        }
+        sources = [max(factor, TUNING.least_data_weight) for factor in weights.sources]
+        return weights._replace(terms=of_fields | of_physics, sources=sources)
+
+    def _may_yield(self, equation: str, validation: Validation) -> bool:
+        """Whether an equation may lose weight. A small residual is the noise of the steps, and hidden fields need it."""
+        problem = self.problem
+        is_far_off = (
+            validation.mean_squares[equation] > TUNING.model_error**2 * validation.linearization.squared_parts[equation]
+        )
+        return is_far_off and all(
+            name in problem.observed_fields or has_gauge(name) for name in problem.normalization.fields
+        )
 
     def state(self) -> SolverState:
         numbers, arrays = super().state()

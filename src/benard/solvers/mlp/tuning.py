@@ -56,6 +56,12 @@ class MLPTuning:
     equation_factors: tuple[float, float] = (1e-3, 7.0)
     """The range of the estimated factor on an equation's weight. Data that count for less would be met too slowly."""
 
+    model_error: float = 0.1
+    """A residual above this share of its equation's terms is more than training leaves, and counts as model error."""
+
+    least_data_weight: float = 0.15
+    """The least weight of a field against the heaviest one's, and of a source against its field's."""
+
     spectrum_cells: float = 0.7
     """The splines that measure a network's spectrum, for each node of the validation grid. More would ring."""
 

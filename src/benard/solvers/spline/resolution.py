@@ -150,7 +150,11 @@ def step_cost(problem: Reconstruction, bases: Bases) -> float:
     outputs = sum(grid.size * len(requests_in(grid.terms)) for grid in collocation_grids(problem, bases))
     on_surfaces = sum(surface_points(problem, t, bases).size * len(t.requests) for t in problem.terms if t.surface)
     of_equations = TUNING.cost_per_output * (outputs + TUNING.scattered_output_factor * on_surfaces)
-    return of_equations + TUNING.cost_per_variable * _variable_count(problem, bases) + data_cost(problem)
+    # The products along an axis are dense, so their cost for each number grows with the axis' length.
+    mean_length = max(np.mean([basis.size for basis in along_axes]) for along_axes in bases.values())
+    dense_factor = TUNING.least_cost_share + mean_length / TUNING.dense_axis_length
+    of_variables = TUNING.cost_per_variable * _variable_count(problem, bases)
+    return float(dense_factor * (of_equations + of_variables)) + data_cost(problem)
 
 
 def memory_needed(problem: Reconstruction, bases: Bases) -> float:

@@ -62,7 +62,9 @@ class Schedule:
             return False
         negligible = TUNING.settled_movement * math.sqrt(rounds[-1].validation_loss) + 1e-4
         steps_here = rounds[-1].step - self.first_step
-        if (len(rounds) > 2 and movement < negligible) or (self.level == 1 and steps_here > TUNING.level_steps):
+        if (steps_here >= TUNING.fewest_level_steps and movement < negligible) or (
+            self.level == 1 and steps_here > TUNING.level_steps
+        ):
             return True
         if budget.timed:
             share = TUNING.level_time_shares[0 if self.level == 1 else 1]

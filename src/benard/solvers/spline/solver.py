@@ -128,6 +128,10 @@ class SplineSolver:
         """
         problem, budget = self.problem, self.budget
         growth, is_last = self.schedule.refinement(problem, rounds, budget)
+        if self.variances:  # The equations' weights grow about as the cost does.
+            weights = self.variances.weights(problem, {}).terms
+            lightest = min(weights[term.name] for term in problem.interior_terms)
+            growth = min(growth, TUNING.useful_equation_weight / lightest)
         if growth > TUNING.least_growth:
             cost = resolution.step_cost(problem, model.bases)
             densities = resolution.measured_knot_densities(problem, model)

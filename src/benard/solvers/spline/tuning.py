@@ -58,6 +58,10 @@ class SplineTuning:
     cost_per_variable: float = 45e-9
     """The optimiser's own work for one coefficient."""
 
+    least_cost_share: float = 0.8
+    dense_axis_length: float = 190.0
+    """Those two costs are multiplied by this share, plus the mean number of splines along an axis over this length."""
+
     cost_per_gridded_value: float = 5e-9
     cost_per_scattered_value: float = 30e-9
     cost_per_window_coefficient: float = 0.7e-9
@@ -87,6 +91,12 @@ class SplineTuning:
 
     level_steps: int = 150
     """The steps after which the first level ends. What is still unsettled by then gains more from finer knots."""
+
+    fewest_level_steps: int = 90
+    """Before these, a level's weights are still adapting, and its short rounds would hide that it moves."""
+
+    useful_equation_weight: float = 0.5
+    """Once all equations weigh this much against the data, the data's noise outweighs the discretisation's error."""
 
     last_level_steps: tuple[int, int] = (220, 1000)
     """The last level is sized to get as many steps as the one before it took, within these limits."""

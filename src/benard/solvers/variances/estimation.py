@@ -72,8 +72,8 @@ def estimated(
 def _noise(problem: Reconstruction, validation: Validation) -> tuple[float, ...]:
     """For each split, its source's RMS misfit, but no less than the noise that it states.
 
-    The misfit is that of single held-out values, so it includes what the knots cannot represent, and no value can draw the
-    model much more than halfway toward itself.
+    The misfit is that of single held-out values, so it includes what the knots cannot represent, and no value can
+    draw the model much more than halfway toward itself.
     """
     noise = []
     for split in problem.splits:
@@ -113,23 +113,31 @@ def _equation_weights(
         loss = float(np.dot([weights[name] for name in names], squares))
         granted = TUNING.momentum_share if names == problem.momentum else TUNING.least_share
         freedom = sum(result.freedom[name] for name in names) + granted * result.total_freedom
-        ratio = min(freedom / (loss + 1e-30), TUNING.largest_change)
+        ratio = np.clip(freedom / (loss + 1e-30), 0, TUNING.largest_change)
         now, before = (sum(own[name] for name in names) for own in (validation.mean_squares, earlier_squares))
         lowest = 1.0 if now < TUNING.settled_residual * before else 1 / TUNING.largest_change
         factor = float(np.clip(max(ratio, ratio**TUNING.rise_exponent), lowest, TUNING.largest_change))
         weights |= {name: factor * weights[name] for name in names}
 
-    others = [name for name in weights if name != problem.continuity]
-    weights |= {name: min(weights[name], TUNING.heaviest_equation * of_data) for name in others}
-    if problem.continuity:
+    return _within_limits(problem, weights, of_data)
+
+
+def _within_limits(problem: Reconstruction, estimates: Mapping[str, float], of_data: float) -> dict[str, float]:
+    """The equations' weights, held within what the solver can converge on. `of_data` is the heaviest data's weight."""
+    first, momentum, continuity = problem.weights, problem.momentum, problem.continuity
+    weights = {name: min(weight, TUNING.heaviest_equation * of_data) for name, weight in estimates.items()}
+    weights.pop(continuity or "", None)
+    # An equation that is far lighter than another converges so slowly that it would seem to be wrong for good.
+    least_factor = TUNING.lightest_equation * max(weight / (first[name] or np.inf) for name, weight in weights.items())
+    weights |= {name: max(weights[name], least_factor * first[name]) for name in weights if name not in momentum}
+    if continuity:
         # A scalar's equation holds the velocity only through the scalar's gradient, which may be weak.
         rivals = [
-            weights[name] if name in problem.momentum else min(weights[name], of_data * problem.weights[name])
-            for name in others
+            weight if name in momentum else min(weight, of_data * first[name]) for name, weight in weights.items()
         ]
         exact = TUNING.exact_continuity * max(rivals)
-        weights[problem.continuity] = min(weights[problem.continuity], exact) if _may_leak(problem) else exact
-    return weights | {name: of_data * problem.weights[name] for name in weights if name in problem.stated_weights}
+        weights[continuity] = min(estimates[continuity], exact) if _may_leak(problem) else exact
+    return {name: of_data * first[name] if name in problem.stated_weights else weights[name] for name in estimates}
 
 
 def _may_leak(problem: Reconstruction) -> bool:
