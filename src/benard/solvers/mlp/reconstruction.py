@@ -46,9 +46,11 @@ class MLPReconstructionSolver(MLPSolver):
         problem, first = self.problem, self.first_weights.terms
         modes = prior_modes(problem, _as_spline(problem, validation), recurrent=False)
         earlier_squares = history[-2].validation_terms if self.variances else None
-        variances = estimated(
-            problem, self.variances or Variances.first(problem, modes), modes, validation, earlier_squares
-        )
+        # A network cannot follow its data much more closely than it meets its equations.
+        equation_loss = sum(first[term.name] * validation.mean_squares[term.name] for term in problem.interior_terms)
+        least_noise = (TUNING.misfit_per_equation_loss * equation_loss) ** 0.5 + 1e-4
+        old = self.variances or Variances.first(problem, modes)
+        variances = estimated(problem, old, modes, validation, earlier_squares, least_noise)
 
         of_data, own = max(data_weights(problem, variances.noise).values()), problem.weights
         least, most = TUNING.equation_factors
@@ -73,8 +75,10 @@ class MLPReconstructionSolver(MLPSolver):
         return weights._replace(terms=of_fields | of_physics, sources=sources)
 
     def _may_yield(self, equation: str, validation: Validation) -> bool:
-        """Whether an equation may lose weight. A small residual is the noise of the steps, and hidden fields need it."""
+        """Whether an equation may lose weight: only if it is far off, and no hidden field depends on it."""
         problem = self.problem
+        if self.budget.steps_taken < TUNING.steps_before_model_error:
+            return False
         is_far_off = (
             validation.mean_squares[equation] > TUNING.model_error**2 * validation.linearization.squared_parts[equation]
         )

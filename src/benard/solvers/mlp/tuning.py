@@ -56,8 +56,14 @@ class MLPTuning:
     equation_factors: tuple[float, float] = (1e-3, 7.0)
     """The range of the estimated factor on an equation's weight. Data that count for less would be met too slowly."""
 
+    steps_before_model_error: int = 400
+    """Until then, even a right equation is far off."""
+
     model_error: float = 0.1
     """A residual above this share of its equation's terms is more than training leaves, and counts as model error."""
+
+    misfit_per_equation_loss: float = 5.0
+    """A mean square misfit below this multiple of the equations' loss is the network's own, and no sign of noise."""
 
     least_data_weight: float = 0.15
     """The least weight of a field against the heaviest one's, and of a source against its field's."""

@@ -47,10 +47,12 @@ class Schedule:
     def stage(self) -> Stage:
         return Stage(f"level {self.level}", self.level)
 
-    def round_limits(self, budget: Budget) -> tuple[int, float]:
-        """The most steps and seconds of the next round."""
+    def round_limits(self, budget: Budget, step_cost: float) -> tuple[int, float]:
+        """The most steps and seconds of the next round, if a step has this cost."""
         fewest_at_first, fewest_later, most = TUNING.round_steps
-        fewest = fewest_at_first if self.level == 1 else fewest_later
+        # Each round loses the search directions, so cheap steps should outweigh the round's own setup.
+        worth_setup = min(TUNING.round_cost / step_cost, most / 3, (budget.steps or math.inf) / TUNING.fewest_rounds)
+        fewest = max(fewest_at_first if self.level == 1 else fewest_later, worth_setup if budget.steps_taken else 0)
         steps = int(np.clip(TUNING.round_growth * (budget.steps_taken - self.first_step), fewest, most))
         if budget.timed and not self.is_last:
             return steps, max(TUNING.level_time_shares[1] * budget.seconds_left, 1)
@@ -61,15 +63,17 @@ class Schedule:
         if self.is_last:
             return False
         negligible = TUNING.settled_movement * math.sqrt(rounds[-1].validation_loss) + 1e-4
-        steps_here = rounds[-1].step - self.first_step
-        if (steps_here >= TUNING.fewest_level_steps and movement < negligible) or (
-            self.level == 1 and steps_here > TUNING.level_steps
+        fewest_rounds, most_on_first_level = TUNING.level_rounds
+        if (len(rounds) >= fewest_rounds and movement < negligible) or (
+            self.level == 1 and len(rounds) >= most_on_first_level
         ):
             return True
         if budget.timed:
             share = TUNING.level_time_shares[0 if self.level == 1 else 1]
             return budget.seconds_in_steps - self.first_second > share * budget.seconds_left
-        return steps_here > min(TUNING.level_step_share * budget.steps_left, TUNING.most_steps / 4)
+        return rounds[-1].step - self.first_step > min(
+            TUNING.level_step_share * budget.steps_left, TUNING.most_steps / 4
+        )
 
     def reason_to_stop(self, rounds: Sequence[HistoryEntry], movement: float, budget: Budget) -> str:
         """The reason to stop before the budget does, if there is one. `rounds` are those of this level."""
@@ -81,20 +85,22 @@ class Schedule:
             return "the held-out error stopped improving"
         return ""
 
-    def refinement(self, problem: Problem, rounds: Sequence[HistoryEntry], budget: Budget) -> Refinement:
-        """How much finer the next level is, given the rounds of all levels so far.
+    def refinement(
+        self, problem: Problem, rounds: Sequence[HistoryEntry], budget: Budget, equation_weight: float
+    ) -> Refinement:
+        """How much finer the next level is, given the rounds of all levels so far, and the lightest equation's weight.
 
         There is none if the last refinement did not help, or the loss is at the level of rounding. Without a time
         limit, the cost grows by `level_growth` while enough steps are left. With one, the growth follows from the
         measured speed.
         """
         last, coarser = rounds[-1], [entry for entry in rounds if 0 < entry.stage.number < self.level]
-        if (
-            coarser and not _refining_helped(problem, coarser[-1], last, budget)
-        ) or last.validation_loss < TUNING.exact_loss:
+        residuals_count = budget.timed and equation_weight < TUNING.useful_equation_weight
+        has_helped = not coarser or _refining_helped(problem, coarser[-1], last, residuals_count)
+        if not has_helped or last.validation_loss < TUNING.exact_loss:
             return NO_REFINEMENT
         if not budget.timed:
-            enough_steps = budget.steps_left >= TUNING.level_steps / 3
+            enough_steps = budget.steps_left >= TUNING.last_level_steps[0] / 3
             return Refinement(TUNING.level_growth, False) if enough_steps else NO_REFINEMENT
 
         seconds_per_step = (budget.seconds_in_steps - self.first_second) / (budget.steps_taken - self.first_step)
@@ -107,8 +113,8 @@ class Schedule:
         return Refinement(min(TUNING.level_growth, math.sqrt(affordable)), False)
 
 
-def _refining_helped(problem: Problem, coarse: HistoryEntry, fine: HistoryEntry, budget: Budget) -> bool:
-    """Whether the finer level cut the validation loss enough, or, in a timed fit, the residuals."""
+def _refining_helped(problem: Problem, coarse: HistoryEntry, fine: HistoryEntry, residuals_count: bool) -> bool:
+    """Whether the finer level cut the validation loss enough, or else the residuals, if those count."""
     before, after = (sum(entry.validation_terms[term.name] for term in problem.terms) for entry in (coarse, fine))
-    residuals_fell = budget.timed and after < TUNING.least_residual_gain * before
+    residuals_fell = residuals_count and after < TUNING.least_residual_gain * before
     return fine.validation_loss < TUNING.least_gain * coarse.validation_loss or residuals_fell

@@ -127,11 +127,9 @@ class SplineSolver:
         `growth` is the factor by which the cost of a step may rise. A string in place of a round is the reason to stop.
         """
         problem, budget = self.problem, self.budget
-        growth, is_last = self.schedule.refinement(problem, rounds, budget)
-        if self.variances:  # The equations' weights grow about as the cost does.
-            weights = self.variances.weights(problem, {}).terms
-            lightest = min(weights[term.name] for term in problem.interior_terms)
-            growth = min(growth, TUNING.useful_equation_weight / lightest)
+        weights = self.variances.weights(problem, {}).terms if self.variances else problem.weights
+        lightest = min(weights[term.name] for term in problem.interior_terms)
+        growth, is_last = self.schedule.refinement(problem, rounds, budget, lightest)
         if growth > TUNING.least_growth:
             cost = resolution.step_cost(problem, model.bases)
             densities = resolution.measured_knot_densities(problem, model)
@@ -160,7 +158,7 @@ class SplineSolver:
             )
         model = on_bases(model, bases)
         descent = self._descent(model, model, validation, rounds)
-        steps, seconds = self.schedule.round_limits(self.budget)
+        steps, seconds = self.schedule.round_limits(self.budget, resolution.step_cost(problem, bases))
         return replace(_round_of(self.schedule.stage, descent, steps, seconds), gradient_norms=descent.gradient_norms)
 
     def _second_start(self, model: Spline, validation: Validation, rounds: Sequence[HistoryEntry]) -> Round:
@@ -176,8 +174,8 @@ class SplineSolver:
 
         budget, seconds = self.budget, math.inf
         most_steps = TUNING.second_start_step_share * budget.steps_left + 1
-        # Each round takes half as many steps as the fit has so far, or half of `level_steps` if that is more.
-        steps = int(min(max(rounds[-1].step, TUNING.level_steps) / 2, most_steps))
+        # Each round takes half as many steps as the fit has so far, but enough to show a recovery.
+        steps = int(min(max(rounds[-1].step / 2, TUNING.fewest_second_start_steps), most_steps))
         if budget.timed:  # A few steps show no rate of recovery, so slow ones get a larger share of the time.
             # A round gets the time of 100 steps, within these limits, and at least half a second.
             limits = np.multiply(TUNING.second_start_time_shares, budget.seconds_left)

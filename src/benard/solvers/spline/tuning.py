@@ -89,11 +89,8 @@ class SplineTuning:
     least_growth: float = 1.4
     """A level that is finer by less does not repay its setup."""
 
-    level_steps: int = 150
-    """The steps after which the first level ends. What is still unsettled by then gains more from finer knots."""
-
-    fewest_level_steps: int = 90
-    """Before these, a level's weights are still adapting, and its short rounds would hide that it moves."""
+    level_rounds: tuple[int, int] = (4, 7)
+    """The rounds that a level needs for its weights to adapt, and the most on the first level, which is coarse."""
 
     useful_equation_weight: float = 0.5
     """Once all equations weigh this much against the data, the data's noise outweighs the discretisation's error."""
@@ -109,6 +106,12 @@ class SplineTuning:
 
     round_steps: tuple[int, int, int] = (12, 20, 1000)
     """The fewest steps of a round on the first level and on later ones, and the most on any."""
+
+    round_cost: float = 0.1
+    """About what it takes to validate a small model, estimate its variances, and renew the preconditioner."""
+
+    fewest_rounds: int = 12
+    """A budget of steps is split into at least so many rounds, since each improves the variances."""
 
     round_growth: float = 0.55
     """A round takes this share of its level's steps so far. Each new one loses the search directions of the last."""
@@ -136,6 +139,9 @@ class SplineTuning:
 
     second_start_size: float = 0.5
     """The disturbance of a second start, against each field's size. It is far above any error that is trusted."""
+
+    fewest_second_start_steps: int = 75
+    """Fewer would not undo the disturbance even where the data determine the fields."""
 
     second_start_step_share: float = 0.15
     second_start_time_shares: tuple[float, float] = (0.02, 0.05)

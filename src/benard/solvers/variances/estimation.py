@@ -26,13 +26,14 @@ def estimated(
     modes: Mapping[str, FieldModes],
     validation: Validation,
     earlier_squares: Mapping[str, float] | None,
+    least_noise: float = TUNING.least_noise,
 ) -> Variances:
     """The next variances, from a model's `modes` and its `validation`.
 
     `earlier_squares` are the validated mean squares one round before. After the first round there are none, and the
-    equations keep their weight against the data.
+    equations keep their weight against the data. `least_noise` is how closely the model could follow exact data.
     """
-    variances = replace(old, noise=_noise(problem, validation))
+    variances = replace(old, noise=_noise(problem, validation, least_noise))
     if earlier_squares is None:
         variances = _with_weights_like_data(problem, old, variances)
     linearization, groups = validation.linearization, groups_sharing_spectra(problem)
@@ -69,7 +70,7 @@ def estimated(
     return replace(variances, spectra=refitted, physics_share=share)
 
 
-def _noise(problem: Reconstruction, validation: Validation) -> tuple[float, ...]:
+def _noise(problem: Reconstruction, validation: Validation, least_noise: float) -> tuple[float, ...]:
     """For each split, its source's RMS misfit, but no less than the noise that it states.
 
     The misfit is that of single held-out values, so it includes what the knots cannot represent, and no value can
@@ -80,7 +81,7 @@ def _noise(problem: Reconstruction, validation: Validation) -> tuple[float, ...]
         observation, of_field = split.training, validation.noise[split.training.field]
         own, whole = of_field.by_source[observation.source], of_field.of_all_sources
         pooled = np.average([own.mean_square, whole.mean_square], weights=[own.single_values, TUNING.pooled_values])
-        noise.append(max(float(pooled) ** 0.5, observation.stated_noise, TUNING.least_noise))
+        noise.append(max(float(pooled) ** 0.5, observation.stated_noise, least_noise))
     return tuple(noise)
 
 
