@@ -67,8 +67,9 @@ class MLPReconstructionSolver(MLPSolver):
         scale = max(1.0, min(factors.values()))
         of_physics = {term.name: min(factors.get(term.name, 1.0), 1.0) * first[term.name] for term in problem.terms}
         # Data that the network has not met yet look noisy, and it would never meet them if they lost all weight.
+        # So a field's weight goes only halfway, by ratio, and has a floor.
         of_fields = {
-            name: max(weights.terms[name] / scale, TUNING.least_data_weight * first[name])
+            name: first[name] * max((weights.terms[name] / first[name] / scale) ** 0.5, TUNING.least_data_weight)
             for name in map(data_term, problem.observed_fields)
         }
         sources = [max(factor, TUNING.least_data_weight) for factor in weights.sources]

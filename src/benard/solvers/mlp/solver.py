@@ -127,7 +127,13 @@ class MLPSolver(ABC):
         if optimiser != "lbfgs":  # That needs one fixed loss.
             self._adapt(model, validation, history)
 
-        round_of = partial(Round, Stage(optimiser, index + 1), self, gradient_norms=self.gradient_norms)
+        round_of = partial(
+            Round,
+            Stage(optimiser, index + 1),
+            self,
+            gradient_norms=self.gradient_norms,
+            estimated_weights=self._lightened_weights(),
+        )
         if budget.steps is not None:
             left_in_stage = math.ceil(budget.steps * (index + 1) / stages) - budget.steps_taken
             return round_of(steps=min(int(np.clip(budget.steps // TUNING.rounds, *TUNING.round_steps)), left_in_stage))
@@ -193,6 +199,15 @@ class MLPSolver(ABC):
         if self.training.balance:
             self.weights = self.weights._replace(terms=balanced(self.weights.terms, history))
         self.sampler.source_factors = self.weights.sources
+
+    def _lightened_weights(self) -> dict[str, float] | None:
+        """The problem's weights with the estimated factors, if model error has made any equation lighter."""
+        now, first = self.weights.terms, self.first_weights.terms
+        lighter = [term.name for term in self.problem.interior_terms if now[term.name] < first[term.name]]
+        if not lighter or self.training.balance:
+            return None
+        weights = self.problem.weights
+        return weights | {name: weights[name] * now[name] / first[name] for name in lighter}
 
     def _schedule_progress(self, of_budget: Progress) -> Progress:
         """With no budget, the schedule begins when the loss stalls, and lasts half as many steps again."""

@@ -53,7 +53,7 @@ class MLPTuning:
     stiffness_exponent: float = 2 / 3
     """An equation's own weight is divided by this power of itself, since a stiff term slows a network down."""
 
-    equation_factors: tuple[float, float] = (1e-3, 7.0)
+    equation_factors: tuple[float, float] = (1e-3, 50.0)
     """The range of the estimated factor on an equation's weight. Data that count for less would be met too slowly."""
 
     steps_before_model_error: int = 400
