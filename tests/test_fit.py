@@ -72,6 +72,7 @@ def test_derivatives_come_back_in_the_users_units_whatever_the_clock_says(tmp_pa
     np.testing.assert_allclose(predictions[0]["T"], predictions[1]["T"], rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_users_equation_adds_a_field_to_the_flow(tmp_path):
     @benard.equation
     def energy(f):
@@ -90,6 +91,7 @@ def test_a_few_steps_are_not_trusted(tmp_path):
     assert "only 5 steps" in summary["reasons"][0]
 
 
+@pytest.mark.slow
 def test_a_small_loss_with_wrong_hidden_fields_is_not_trusted(tmp_path):
     """One component on the inflow edge leaves the rest of the flow free."""
     flow, case = kovasznay()

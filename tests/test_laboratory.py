@@ -151,6 +151,7 @@ def test_wild_vectors_noise_and_stated_uncertainties(tmp_path):
     assert run.summary["wild_pct"]["u"] == pytest.approx(3, abs=2)
 
 
+@pytest.mark.slow
 def test_a_tilted_slot_of_a_real_fluid_in_its_own_units(tmp_path):
     """The upright slot, seen by a camera that lies on its side: gravity points along +x."""
     _, flow, _ = slot()

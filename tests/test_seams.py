@@ -71,6 +71,7 @@ def test_a_further_scalar_gets_its_equation_its_buoyancy_and_its_hydrostatic_pro
         pytest.param("cloud", {"steps": 1500, "model": "mlp"}, 3, marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_window_mean_is_undone_by_the_fit(tmp_path, layout, options, bound):
     rng = np.random.default_rng(0)
     # Scattered windows reach a little past the scored grid, so that its rim is measured too.

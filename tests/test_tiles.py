@@ -27,6 +27,7 @@ from benard.tiles.gauge import with_common_gauge
 MANY = {"tolerance": 0.001, "tiles": {"t": 4, "x": 3, "y": 2}}
 
 
+@pytest.mark.slow
 def test_tiles_recover_a_hidden_pressure_with_one_gauge(tmp_path):
     flow, case = kovasznay()
     run = fit(tmp_path, thinned(flow, "uv", 0.5), case=case, tiles={"x": 2}, steps=90)

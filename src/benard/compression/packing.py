@@ -78,15 +78,40 @@ class Packing:
         """The packed model of one tile, from its data and any fit to them."""
         scales, lines, codes = {}, {}, {}
         for name in self.moments:
-            grid, allowed_error = self._values_to_store(name, values_in_tile(datasets, box, name), box, fit)
-            offset = float(grid.values.mean(dtype=float))
-            size = max(float(grid.values.std(dtype=float)), allowed_error)
-            # A slope of zero changes no value, but tells those who read the model which axis is upright.
-            scales[name] = Scale(offset, size, {self.up: 0.0} if self.up and has_gauge(name) else {})
-            lines[name] = [axis.to_unit_box(line) for axis, line in zip(box.axes, grid.points.columns)]
-            scaled_values = ((grid.values - np.float64(offset)) / size).astype(np.float32)
-            codes[name] = _encode(scaled_values, grid.weights, allowed_error / size)
+            sources = values_in_tile(datasets, box, name)
+            grid, allowed_error = self._values_to_store(name, sources, box, fit)
+            packed = self._packed_field(name, grid, allowed_error, box)
+            if fit and sources and not self.moments[name].fills_grid:
+                shrinkage = self._shrinkage(name, sources, fit, packed)
+                packed = self._packed_field(name, grid, shrinkage * allowed_error, box) if shrinkage < 1 else packed
+            scales[name], lines[name], codes[name] = (
+                packed.normalization.scales[name],
+                packed.lines[name],
+                packed.codes[name],
+            )
         return Packed(Normalization(box.axes, scales), dict(lines), codes)
+
+    def _packed_field(self, name: str, grid: WeightedValues, allowed_error: float, box: TileBox) -> Packed:
+        """The packed model of one field."""
+        offset = float(grid.values.mean(dtype=float))
+        size = max(float(grid.values.std(dtype=float)), allowed_error)
+        # A slope of zero changes no value, but tells those who read the model which axis is upright.
+        scale = Scale(offset, size, {self.up: 0.0} if self.up and has_gauge(name) else {})
+        lines = [axis.to_unit_box(line) for axis, line in zip(box.axes, grid.points.columns)]
+        scaled_values = ((grid.values - np.float64(offset)) / size).astype(np.float32)
+        code = _encode(scaled_values, grid.weights, allowed_error / size)
+        return Packed(Normalization(box.axes, {name: scale}), {name: lines}, {name: code})
+
+    def _shrinkage(self, name: str, sources: Sequence[WeightedValues], fit: FittedModel, packed: Packed) -> float:
+        """The factor on the error of quantisation that keeps a packed fit within the tolerance at its data.
+
+        That error was set for the fit's own grid, and the data may crowd where it is largest.
+        """
+        allowed = (self.tolerance * self.moments[name].spread) ** 2
+        of_fit, of_packed = (_mean_squared_misfit(m, name, sources) for m in (fit, FittedModel(packed, {}, False)))
+        if of_packed <= max(allowed, of_fit) or of_fit > allowed:
+            return 1.0
+        return OFF_GRID_MARGIN * (max(allowed - of_fit, LEAST_BUDGET * allowed) / (of_packed - of_fit)) ** 0.5
 
     def _values_to_store(
         self, name: str, sources: Sequence[WeightedValues], box: TileBox, fit: FittedModel | None

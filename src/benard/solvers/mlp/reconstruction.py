@@ -45,7 +45,7 @@ class MLPReconstructionSolver(MLPSolver):
         """The weights that the estimated variances give, as far as a network can follow them."""
         problem, first = self.problem, self.first_weights.terms
         modes = prior_modes(problem, _as_spline(problem, validation), recurrent=False)
-        earlier_squares = history[-2].validation_terms if self.variances else None
+        earlier_squares = history[-2].validation_terms if self.variances and len(history) > 2 else None
         # A network cannot follow its data much more closely than it meets its equations.
         equation_loss = sum(first[term.name] * validation.mean_squares[term.name] for term in problem.interior_terms)
         least_noise = (TUNING.misfit_per_equation_loss * equation_loss) ** 0.5 + 1e-4
@@ -53,25 +53,20 @@ class MLPReconstructionSolver(MLPSolver):
         variances = estimated(problem, old, modes, validation, earlier_squares, least_noise)
 
         of_data, own = max(data_weights(problem, variances.noise).values()), problem.weights
-        least, most = TUNING.equation_factors
-        factors = {
-            name: float(
-                np.clip(weight / (of_data * own[name] or 1.0), least if self._may_yield(name, validation) else 1, most)
-            )
-            for name, weight in variances.equation_weights.items()
-        }
+        factors = {}
+        for name, weight in variances.equation_weights.items():
+            least = TUNING.least_equation_factor if self._may_yield(name, validation) else 1.0
+            factors[name] = float(np.clip(weight / (of_data * own[name] or 1.0), least, 1.0))
         held = {name: factor * of_data * own[name] for name, factor in factors.items()}
         self.variances = replace(variances, equation_weights=held)
         weights = self.variances.weights(problem, validation.noise)
-        # The loss keeps its scale, which the optimiser's moments have learned: heavier equations make lighter data.
-        scale = max(1.0, min(factors.values()))
-        of_physics = {term.name: min(factors.get(term.name, 1.0), 1.0) * first[term.name] for term in problem.terms}
-        # Data that the network has not met yet look noisy, and it would never meet them if they lost all weight.
-        # So a field's weight goes only halfway, by ratio, and has a floor.
-        of_fields = {
-            name: first[name] * max((weights.terms[name] / first[name] / scale) ** 0.5, TUNING.least_data_weight)
-            for name in map(data_term, problem.observed_fields)
-        }
+        of_physics = {term.name: factors.get(term.name, 1.0) * first[term.name] for term in problem.terms}
+        # A step sees equally many values of each field, so its weight follows its noise alone, and not its count.
+        # Data that the network has not met yet look noisy too, so the weight falls gently, and has a floor.
+        of_fields = {}
+        for name, weight in data_weights(problem, variances.noise).items():
+            noise = (problem.value_count(name) / weight) ** 0.5
+            of_fields[data_term(name)] = first[data_term(name)] * max(least_noise / noise, TUNING.least_data_weight)
         sources = [max(factor, TUNING.least_data_weight) for factor in weights.sources]
         return weights._replace(terms=of_fields | of_physics, sources=sources)
 

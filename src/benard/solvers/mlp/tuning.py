@@ -53,8 +53,8 @@ class MLPTuning:
     stiffness_exponent: float = 2 / 3
     """An equation's own weight is divided by this power of itself, since a stiff term slows a network down."""
 
-    equation_factors: tuple[float, float] = (1e-3, 50.0)
-    """The range of the estimated factor on an equation's weight. Data that count for less would be met too slowly."""
+    least_equation_factor: float = 1e-3
+    """The most by which model error lightens an equation. None gets heavier, since a stiff term slows a network."""
 
     steps_before_model_error: int = 400
     """Until then, even a right equation is far off."""
@@ -66,7 +66,7 @@ class MLPTuning:
     """A mean square misfit below this multiple of the equations' loss is the network's own, and no sign of noise."""
 
     least_data_weight: float = 0.15
-    """The least weight of a field against the heaviest one's, and of a source against its field's."""
+    """The least weight of a noisy field, and of a source against its field's. Lighter ones are met too slowly."""
 
     spectrum_cells: float = 0.7
     """The splines that measure a network's spectrum, for each node of the validation grid. More would ring."""

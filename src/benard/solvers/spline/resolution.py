@@ -63,8 +63,9 @@ def initial_knot_densities(problem: Reconstruction) -> KnotDensities:
         integral = cumulative_trapezoid(np.ones_like(points) + sum(layers), points, initial=0)
         densities.append(KnotDensity(points, wavenumber * (high - low) / 2 * integral / integral[-1]))
     if problem.normalization.axis_names[0] == TIME and not problem.normalization.axes[0].periodic:
-        # What happens between the snapshots is left to later levels, whose prior has seen the flow.
-        densities[0] = replace(densities[0], most_cells=int(np.clip(problem.snapshot_count // 2, 2, TUNING.most_cells)))
+        # Knots between the snapshots that the flow does not ask for would leave the acceleration at the ends free.
+        cells = max(problem.snapshot_count / 2, TUNING.cells_per_frequency * problem.wavenumbers[0])
+        densities[0] = replace(densities[0], most_cells=int(min(cells, TUNING.most_cells)))
     return _resolving_layers(problem, dict.fromkeys(_groups_sharing_knots(problem), densities))
 
 

@@ -44,6 +44,9 @@ class SplineTuning:
     most_first_level_factor: float = 10.0
     """The largest multiple of the knots that the data's wavenumbers ask for. More would slow the first level down."""
 
+    cells_per_frequency: float = 2.5
+    """The first level has a cell in time for every two snapshots, or so many for each unit of the data's frequency."""
+
     least_first_level_size: int = 1600
     """The splines of a field on the first level if there are solids, which the knots have to resolve."""
 
