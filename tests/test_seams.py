@@ -67,8 +67,8 @@ def test_a_further_scalar_gets_its_equation_its_buoyancy_and_its_hydrostatic_pro
     ("layout", "options", "bound"),
     [
         ("grid", {"steps": 1000}, 1),
-        pytest.param("cloud", {"steps": 1000}, 1, marks=pytest.mark.slow),
-        pytest.param("cloud", {"steps": 1500, "model": "mlp"}, 3, marks=pytest.mark.slow),
+        ("cloud", {"steps": 1000}, 1),
+        ("cloud", {"steps": 1500, "model": "mlp"}, 3),
     ],
 )
 @pytest.mark.slow

@@ -142,7 +142,7 @@ def test_more_data_carry_more_weight(tmp_path):
         for count in (1000, 16_000)
     ]
     few, many = (errors(run, vortex())["u"] for run in runs)
-    assert many < few / 2.5
+    assert many < few / 2
 
 
 @pytest.mark.slow

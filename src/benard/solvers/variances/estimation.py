@@ -8,11 +8,13 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+from scipy.ndimage import minimum_filter
 
 from benard.physics.fields import TIME, velocity_along
 from benard.physics.pressure import has_gauge
+from benard.physics.shapes import in_fluid
 from benard.problem.reconstruction import Reconstruction
-from benard.solvers.validation import Validation
+from benard.solvers.validation import Linearization, Validation
 from benard.solvers.variances.model import Variances, data_weights, error_maps
 from benard.solvers.variances.modes import FieldModes, groups_sharing_spectra
 from benard.solvers.variances.spectrum import ModeSample
@@ -64,7 +66,15 @@ def estimated(
         for group, fields in groups.items()
     }
     if earlier_squares is not None:
-        weights = _equation_weights(problem, variances, validation, earlier_squares, maps, result)
+        clear = _clear_of_solids(problem, modes, linearization)
+        squares = {
+            name: float(
+                np.mean(maps.get(name, 1.0) * np.square(linearization.residuals[name], dtype=float), where=clear)
+            )
+            for name in variances.equation_weights
+        }
+        progress = {name: validation.mean_squares[name] / (earlier_squares[name] + 1e-30) for name in squares}
+        weights = _equation_weights(problem, variances, squares, progress, result)
         variances = replace(variances, equation_weights=weights)
     share = sum(result.freedom.values()) / result.total_freedom if result.total_freedom else 1.0
     return replace(variances, spectra=refitted, physics_share=share)
@@ -95,28 +105,45 @@ def _with_weights_like_data(problem: Reconstruction, old: Variances, new: Varian
     )
 
 
+def _clear_of_solids(
+    problem: Reconstruction, modes: Mapping[str, FieldModes], linearization: Linearization
+) -> np.ndarray:
+    """Whether each node of the validation grid lies more than a cell from any solid.
+
+    A cell that a surface cuts has too few collocation points, and its residual says nothing about the rest of the flow.
+    """
+    points = linearization.points[problem.interior_terms[0].name]
+    fluid = np.broadcast_to(
+        in_fluid(problem.solids, problem.normalization.coordinates_at(points.mesh), np), points.shape
+    )
+    if fluid.all():
+        return fluid
+    splines = np.min([field.coefficients.shape for field in modes.values()], 0)
+    clear = minimum_filter(fluid, 2 * np.ceil(points.shape / splines).astype(int) + 1)
+    return clear if clear.any() else fluid
+
+
 def _equation_weights(
     problem: Reconstruction,
     variances: Variances,
-    validation: Validation,
-    earlier_squares: Mapping[str, float],
-    maps: Mapping[str, np.ndarray],
+    squares: Mapping[str, float],
+    progress: Mapping[str, float],
     result: Response,
 ) -> dict[str, float]:
     """The weights at which each equation's loss would equal its degrees of freedom.
 
-    The loss is measured between the collocation points, so the error of the discretisation counts as model error.
+    The mean `squares` of the residuals are measured between the collocation points, so the error of the discretisation
+    counts as model error. `progress` is the factor by which the last round changed each.
     """
-    weights, residuals = dict(variances.equation_weights), validation.linearization.residuals
+    weights = dict(variances.equation_weights)
     of_data = max(data_weights(problem, variances.noise).values())
     for names in problem.equations_sharing_errors:
-        squares = [np.mean(maps.get(name, 1.0) * np.square(residuals[name], dtype=float)) for name in names]
-        loss = float(np.dot([weights[name] for name in names], squares))
+        loss = sum(weights[name] * squares[name] for name in names)
         granted = TUNING.momentum_share if names == problem.momentum else TUNING.least_share
         freedom = sum(result.freedom[name] for name in names) + granted * result.total_freedom
         ratio = np.clip(freedom / (loss + 1e-30), 0, TUNING.largest_change)
-        now, before = (sum(own[name] for name in names) for own in (validation.mean_squares, earlier_squares))
-        lowest = 1.0 if now < TUNING.settled_residual * before else 1 / TUNING.largest_change
+        is_settled = np.mean([progress[name] for name in names]) >= TUNING.settled_residual
+        lowest = 1 / TUNING.largest_change if is_settled else 1.0
         factor = float(np.clip(max(ratio, ratio**TUNING.rise_exponent), lowest, TUNING.largest_change))
         weights |= {name: factor * weights[name] for name in names}
 

@@ -14,6 +14,7 @@ from scipy.ndimage import gaussian_filter
 
 from benard.problem.blocks import Weights, data_term
 from benard.problem.reconstruction import Reconstruction
+from benard.problem.terms import Term
 from benard.solvers.noise import Noise, outlier_thresholds
 from benard.solvers.validation import Linearization
 from benard.solvers.variances.modes import FieldModes, groups_sharing_spectra
@@ -57,9 +58,8 @@ class Variances:
         unit = max(of_data.values())
         terms = {data_term(name): factors[data_term(name)] * weight / unit for name, weight in of_data.items()}
         terms |= {name: weight / unit for name, weight in self.equation_weights.items()}
-        inexact = [terms[name] for name in self.equation_weights if name != problem.continuity]
-        exact = max(1.0, TUNING.exact_wall * max(inexact))
-        terms |= {term.name: factors[term.name] * exact for term in problem.terms if term.name not in terms}
+        conditions = [term for term in problem.terms if term.name not in terms]
+        terms |= {term.name: factors[term.name] * _condition_weight(problem, term, terms) for term in conditions}
         sources = [
             problem.value_count(split.training.field) / deviation**2 / of_data[split.training.field]
             for split, deviation in zip(problem.splits, self.noise)
@@ -89,6 +89,22 @@ class Variances:
         """The inverse of `numbers`."""
         spectra = {group: Spectrum(np.array(row[:-1]), row[-1]) for group, row in numbers["spectra"].items()}
         return cls(tuple(numbers["noise"]), dict(numbers["equations"]), spectra, numbers["physics_share"])
+
+
+def _condition_weight(problem: Reconstruction, condition: Term, weights: Mapping[str, float]) -> float:
+    """The weight that stands for an exact wall condition or bound, given the `weights` of the data and equations."""
+    read = {name for name, _ in condition.requests}
+    fields = read - set(problem.normalization.unknowns)
+    of_data = max((weights.get(data_term(name), 0.0) for name in fields), default=0.0)
+    of_equations = [
+        weights[term.name]
+        for term in problem.interior_terms
+        if term.name != problem.continuity and any(name in fields for name, _ in term.requests)
+    ]
+    # Where the equations are light, a face must still hold its own against the data beside it.
+    exact = max(TUNING.exact_wall * max(of_equations, default=0.0), of_data / TUNING.exact_wall)
+    # An unknown number moves only together with the field at its wall, and a heavy wall would pin both.
+    return min(exact, of_data or exact) if read != fields else exact
 
 
 def data_weights(problem: Reconstruction, noise: tuple[float, ...]) -> dict[str, float]:

@@ -32,7 +32,7 @@ class VarianceTuning:
     least_share: float = 3e-3
     """Each equation is granted this share of all degrees of freedom, so that one far from the data is not dropped."""
 
-    momentum_share: float = 0.06
+    momentum_share: float = 0.15
     """Momentum is granted more. Data seldom test it directly, yet the pressure and any hidden buoyancy rest on it."""
 
     heaviest_equation: float = 2.0
@@ -45,7 +45,7 @@ class VarianceTuning:
     """The weight that stands for exact continuity, against the heaviest other equation's."""
 
     exact_wall: float = 30.0
-    """The same for a wall's condition, which also counts at least as much as the data."""
+    """The same for a wall's condition, against the equations of its field."""
 
     map_contrast: float = 3.0
     """Where an equation is met best, its variance is lower than the mean by about this factor."""
