@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -64,3 +67,25 @@ def test_stream_functions_add_no_divergence_in_a_box_of_unequal_sides():
         coefficients[part.field] += transform(potentials[part.potential], part.projections)
     validation = GridValidator(problem).validate(Spline(problem.normalization, zero.bases, coefficients))
     assert validation.mean_squares["continuity"] < 1e-8 * validation.linearization.squared_parts["continuity"]
+
+
+ON_ONE_CORE = """
+import os
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import jax, numpy as np
+from benard.models.basis import Basis
+from benard.models.scattered import CoefficientWindows
+points = np.random.default_rng(0).uniform(-1, 1, (3, 200_000))
+windows = CoefficientWindows.build([Basis(np.linspace(-1, 1, 60))] * 3, list(points))
+values = windows.jax_function((0, 0, 0))
+print(round(float(jax.jit(lambda c: values(2 * c).mean())(np.ones(windows.shape, np.float32))), 3))
+"""
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="A process cannot be held to one core here.")
+def test_scattered_points_do_not_hang_on_a_single_core():
+    result = subprocess.run(
+        [sys.executable, "-c", ON_ONE_CORE], capture_output=True, text=True, timeout=120, check=True
+    )
+    assert float(result.stdout) == 2

@@ -12,6 +12,7 @@ from functools import cache, partial
 import jax
 import numpy as np
 from jax.custom_derivatives import linear_call
+from jax.experimental.buffer_callback import buffer_callback
 
 from benard.models.basis import DEGREE, Basis
 from benard.models.kernels import kernel
@@ -185,7 +186,14 @@ class CoefficientWindows:
 
         def on_host(function: Callable[..., np.ndarray], shape: tuple[int, ...], array: Array) -> Array:
             result_type = jax.ShapeDtypeStruct(shape, np.float32)
-            return jax.pure_callback(lambda argument: function(argument, weights), result_type, array)
+            if jax.default_backend() != "cpu":
+                return jax.pure_callback(lambda argument: function(argument, weights), result_type, array)
+
+            # A pure callback copies its argument on JAX's own threads, and with a single core would wait for ever.
+            def fill(_: object, result: Array, argument: Array) -> None:
+                np.asarray(result)[...] = function(np.asarray(argument), weights)
+
+            return buffer_callback(fill, result_type)(array)
 
         def forward(_: tuple[()], coefficients: Array) -> Array:
             return on_host(self.values, self.order.shape, coefficients)
