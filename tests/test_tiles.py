@@ -191,7 +191,7 @@ def test_a_mask_needs_the_equations_to_fill_it(tmp_path):
 @pytest.mark.slow
 def test_tiles_weigh_values_by_their_stated_noise(tmp_path):
     flow, case, data, patch = spoilt_wake()
-    noise = xr.where(patch, 1.0, 0.001)
+    noise = xr.where(patch, 1.0, 1e-6)  # The other values are exact.
     case |= {"training": {"robust": False}}
     run = fit(tmp_path, data.assign(u_std=noise, v_std=noise), case=case, tiles={"x": 2}, steps=400)
     assert errors(run, flow).max() < 0.01

@@ -61,7 +61,7 @@ class CommonOptions(Table):
     is `true`."""
     weights: dict[str, Positive] = {}
     """Factors on the automatic weights of the terms of the loss, by name, such as `{ heat = 3.0, data_T = 0.5 }`. Each
-    is 1 by default."""
+    is 1 by default. An equation with another factor keeps the weight that it starts with, times that factor."""
 
     @pydantic.field_validator("tolerance", mode="before")
     @classmethod

@@ -13,7 +13,7 @@ class Equation:
     Args:
         name: The name under which the history, the summary and the report show it.
         residual: A function of the fields at some points. It must work point by point.
-        weight: A factor on the weight that the fit gives it.
+        weight: A factor on the weight that the fit starts it with. With any but 1, that weight is not estimated.
 
     Example:
         >>> import benard

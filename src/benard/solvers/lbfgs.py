@@ -1,4 +1,4 @@
-"""L-BFGS with one evaluation per step, for losses that are close to quadratic.
+"""L-BFGS with one evaluation per step, for a network's last stage, where the loss is close to quadratic.
 
 The gradient at a trial point gives the curvature along the step, hence the minimum along it and, by interpolation,
 the gradient there. On a quadratic this is the conjugate gradient method, even with a memory of one pair, for as long as

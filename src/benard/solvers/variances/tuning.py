@@ -38,7 +38,7 @@ class VarianceTuning:
     heaviest_equation: float = 2.0
     """The largest weight of an equation against the data's. Beyond it, convergence suffers and nothing is gained."""
 
-    lightest_equation: float = 0.1
+    lightest_equation: float = 0.5
     """The least weight of any equation but momentum, against the heaviest one's, if both count from their first."""
 
     exact_continuity: float = 150.0
