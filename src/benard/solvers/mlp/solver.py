@@ -194,7 +194,8 @@ class MLPSolver(ABC):
     def _adapt(self, model: MLP, validation: Validation, history: Sequence[HistoryEntry]) -> None:
         """Let the next round's weights and points follow what the last one showed."""
         self.sampler.error_maps = paper.error_maps(self.problem, model, validation, self.seed)
-        self.weights = self.adapted_weights(validation, history) if self.training.scaled else self.first_weights
+        adapts = self.training.scaled and not validation.linearization.broken_terms
+        self.weights = self.adapted_weights(validation, history) if adapts else self.first_weights
         if self.training.balance:
             self.weights = self.weights._replace(terms=balanced(self.weights.terms, history))
         self.sampler.source_factors = self.weights.sources
