@@ -5,7 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from flows import VISCOSITY, VORTEX_CASE, beltrami_fields, errors, kovasznay, sampled, slot, vortex, vortex_fields
+from flows import (
+    VISCOSITY,
+    VORTEX_CASE,
+    beltrami_fields,
+    errors,
+    kovasznay,
+    sampled,
+    slot,
+    thinned,
+    vortex,
+    vortex_fields,
+)
 from splines import random_spline
 
 import benard
@@ -83,11 +94,11 @@ def test_the_degrees_of_freedom_are_the_expected_losses_of_a_gaussian_model():
     assert result.freedom["equation"] + result.held_by_prior.sum() == pytest.approx(result.total_freedom)
 
 
-def typed_in_convection(viscosity, diffusivity):
+def typed_in_convection(viscosity, diffusivity, buoyancy=0.8, reference=0.25):
     def momentum(axis, name):
         def residual(f):
-            buoyancy = 0.8 * (f["T"] - 0.25) if axis == "z" else 0
-            return 3 * (f.material(name) + f.d("p", axis) - viscosity * f.lap(name) - buoyancy)
+            force = buoyancy * (f["T"] - reference) if axis == "z" else 0
+            return 3 * (f.material(name) + f.d("p", axis) - viscosity * f.lap(name) - force)
 
         return Equation(f"along_{axis}", residual)
 
@@ -164,3 +175,13 @@ def test_the_pressure_is_right_at_both_ends_of_a_short_record(tmp_path, steps):
     run = benard.fit(flow[["u", "v"]], case, out=tmp_path, steps=steps, progress=False)
     misses = (benard.predict(run, flow).p - flow.p).std(["x", "y"]) / flow.p.std()
     assert misses.max() < 0.005
+
+
+@pytest.mark.slow
+def test_typed_in_convection_gives_the_velocity_from_the_temperature(tmp_path):
+    _, flow, case = slot()
+    viscosity, diffusivity = (0.7 / 1000) ** 0.5, (0.7 * 1000) ** -0.5
+    equations = typed_in_convection(viscosity, diffusivity, buoyancy=1.0, reference=0.0)
+    case |= {"equation": {"name": "custom", "steady": True}}
+    run = benard.fit(thinned(flow, "T", 0.2), case, out=tmp_path, equations=equations, steps=4000, progress=False)
+    assert errors(run, flow[["w", "T"]]).max() < 0.5
