@@ -78,7 +78,7 @@ class SplineTuning:
 
     bytes_per_gridded_value: int = 32
     bytes_per_scattered_value: int = 220
-    bytes_per_variable: int = 130
+    bytes_per_variable: int = 175
     """The memory for each node of an observed grid, each place that a scattered value reads, and each variable."""
 
     # Levels and rounds
