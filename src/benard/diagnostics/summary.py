@@ -173,8 +173,7 @@ class StatisticalModel(Table):
     noise: list[SourceNoise]
     """The noise of each source and field."""
     weights: dict[str, float]
-    """The weight of each term, against the heaviest data's. An equation's is one over the variance of its error. A
-    network follows these only as far as it can train."""
+    """The weight of each term, against the heaviest data's. A network follows these only as far as it can train."""
     physics_share_pct: float
     """How much of what the data determine is governed by the equations. The prior interpolates the rest."""
     prior: dict[str, PriorSpectrum]
