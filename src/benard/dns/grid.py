@@ -93,18 +93,20 @@ class Line:
 
     def interpolation(self, x: np.ndarray, on_faces: bool) -> np.ndarray:
         """The matrix from values at the centres or faces, ghosts included, to the local cubic at x."""
+        first, weights = self.cubic_weights(x, on_faces, np)
+        matrix = np.zeros((len(x), self.count + 2))
+        np.put_along_axis(matrix, first[:, None] + np.arange(CUBIC_NODES), weights, 1)
+        return matrix
+
+    def cubic_weights(self, x: Any, on_faces: bool, xp: Any) -> tuple[Any, Any]:
+        """For each position, the first of the nearest centres or faces, and the weights of the cubic through them."""
         nodes = self.faces if on_faces else self.centres
         if on_faces and not self.periodic:
             nodes = nodes[:-1]  # The last face lies beyond the wall.
-        first = np.clip(np.searchsorted(nodes, x) - CUBIC_NODES // 2, 0, len(nodes) - CUBIC_NODES)
-        near = first[:, None] + np.arange(CUBIC_NODES)
-        # The distances from x are measured in the width of a nearby cell, so that their powers are of order one.
-        offsets = (nodes[near] - x[:, None]) / self.widths[near[:, 1:2]]
-        # The first row of the inverse Vandermonde matrix gives the cubic's constant term, which is its value at x.
-        weights = np.linalg.inv(offsets[..., None] ** np.arange(CUBIC_NODES))[:, 0]
-        matrix = np.zeros((len(x), self.count + 2))
-        np.put_along_axis(matrix, near, weights, 1)
-        return matrix
+        first = xp.clip(xp.searchsorted(nodes, x) - CUBIC_NODES // 2, 0, len(nodes) - CUBIC_NODES)
+        near = [xp.asarray(nodes)[first + offset] for offset in range(CUBIC_NODES)]
+        lagrange = [math.prod((x - other) / (own - other) for other in near if other is not own) for own in near]
+        return first, xp.stack(lagrange, -1)
 
 
 def stretch_for(wall_cell: float, count: int) -> float:

@@ -2,14 +2,19 @@
 
 from collections.abc import Sequence
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.scipy.ndimage import map_coordinates
 
 from benard.dns.cell import Cell
+from benard.dns.grid import CUBIC_NODES
 from benard.dns.scheme import State
 from benard.physics.fields import VELOCITY
 from benard.physics.record import Array
+
+POINTS_AT_ONCE = 8192
+"""The values around so many points fit the processor's cache."""
 
 
 class Resampler:
@@ -29,7 +34,20 @@ class Resampler:
 
 
 def at_points(cell: Cell, field: str, values: Array, points: Array) -> Array:
-    """Linear interpolation at points shaped (axes, count)."""
+    """Cubic interpolation at points shaped (axes, count)."""
+
+    def at_point(point: Array) -> Array:
+        stencils = [line.cubic_weights(x, VELOCITY[line.name] == field, jnp) for line, x in zip(cell.lines, point)]
+        near = jax.lax.dynamic_slice(values, [first for first, _ in stencils], [CUBIC_NODES] * values.ndim)
+        for _, weights in reversed(stencils):
+            near = (near * weights).sum(-1)
+        return near
+
+    return jax.lax.map(at_point, points.T, batch_size=POINTS_AT_ONCE)
+
+
+def _linear_at_points(cell: Cell, field: str, values: Array, points: Array) -> Array:
+    """Linear interpolation, which is cheap enough for every time step, and carries no tracer into a block."""
     # Entry i of an array lies on face i, or at the centre that is half a cell before that face.
     offsets = [0.0 if VELOCITY[line.name] == field else 0.5 for line in cell.lines]
     indices = [line.index(x, jnp) + offset for line, x, offset in zip(cell.lines, points, offsets)]
@@ -40,7 +58,7 @@ def advect_tracers(cell: Cell, before: State, after: State, points: Array, dt: A
     """Tracers after one step of Heun's method: x + dt / 2 * (u_before(x) + u_after(x + dt u_before(x)))."""
 
     def velocity(state: State, at: Array) -> Array:
-        return jnp.stack([at_points(cell, name, state[name], at) for name in cell.velocity])
+        return jnp.stack([_linear_at_points(cell, name, state[name], at) for name in cell.velocity])
 
     def inside(at: Array) -> Array:
         return jnp.stack(
