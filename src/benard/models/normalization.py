@@ -85,6 +85,11 @@ class Normalization:
         return tuple(axis.name for axis in self.axes)
 
     @property
+    def periods(self) -> dict[str, float]:
+        """The length of each periodic axis."""
+        return {axis.name: axis.high - axis.low for axis in self.axes if axis.periodic}
+
+    @property
     def outputs(self) -> tuple[str, ...]:
         """The names of all outputs: the fields and the unknown numbers."""
         return tuple(self.scales)

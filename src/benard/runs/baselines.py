@@ -12,8 +12,7 @@ from benard.config.case import load_case
 from benard.diagnostics import metrics
 from benard.diagnostics.interpolation import Frames, best_interpolation, with_level_of
 from benard.errors import InputError
-from benard.io import files, series
-from benard.io.arrays import netcdf
+from benard.io import series
 from benard.io.files import Sources
 from benard.memory import require_memory
 from benard.models.fitted import FittedModel
@@ -28,7 +27,7 @@ from benard.runs.comparison import Comparison, compare, regression_scores
 from benard.runs.fingerprint import fingerprint_of
 from benard.runs.folder import CHECKPOINT, MODEL, read_checkpoint
 from benard.runs.inputs import FitInput, read_inputs
-from benard.runs.queries import read_like_run_data
+from benard.runs.queries import read_fields_like_run_data
 from benard.runs.run import Run
 
 logger = logging.getLogger(__name__)
@@ -44,7 +43,7 @@ def score_with_baselines(run: Run, truth: Sources, data: Sources | None, extrapo
     only costs the rows of the interpolation.
     """
     fitted = run.fitted
-    sources = None if data is None else _named_data(fitted, data)
+    sources = None if data is None else read_fields_like_run_data(fitted, data, "the data")
     comparison = compare(fitted, truth, extrapolate)
     tables = [metrics.score_table(*comparison), regression_scores(comparison.reference)]
     if parameters := [axis.name for axis in fitted.normalization.axes if axis.parameter]:
@@ -57,16 +56,6 @@ def score_with_baselines(run: Run, truth: Sources, data: Sources | None, extrapo
         except InputError as error:
             logger.warning("Interpolation is not scored. %s", error)
     return pd.concat([table for table in tables if len(table)]).rename_axis("field")
-
-
-def _named_data(fitted: FittedModel, data: Sources) -> list[xr.Dataset]:
-    """Data that the user names, read with the run's case."""
-    sources = read_like_run_data(fitted, data)
-    is_steady = TIME not in fitted.normalization.axis_names
-    for source in sources:
-        for fault in files.lacks(source.drop_vars("frame", errors="ignore") if is_steady else source):
-            raise InputError(f"The data need more than the run's case says. {fault} `benard convert` takes that.")
-    return [part for source in sources for part in netcdf.unstaggered(source)]
 
 
 def _recorded_data(run: Run) -> list[xr.Dataset]:
@@ -128,8 +117,7 @@ def _as_fitted(fitted: FittedModel, data: xr.Dataset) -> xr.Dataset:
     if "fluid" in fitted.case and is_buoyancy(data):
         data = with_temperature(data, fitted.case["fluid"])
     data = fitted.units.dataset_to_model(data)
-    periods = {axis.name: axis.high - axis.low for axis in fitted.normalization.axes if axis.periodic}
-    return with_velocities(data, periods) if fitted.flow else data
+    return with_velocities(data, fitted.normalization.periods) if fitted.flow else data
 
 
 def _frames(fitted: FittedModel, datasets: Sequence[xr.Dataset], name: str) -> Frames | None:
@@ -144,7 +132,7 @@ def _frames(fitted: FittedModel, datasets: Sequence[xr.Dataset], name: str) -> F
         is_used = ~np.isnan(values + sum(points.mesh)) & in_fluid(hidden, dict(zip(axes, points.mesh)), np)
         all_points.append(_as_rows(points.take(np.flatnonzero(is_used)).columns, axes))
         all_values.append(fitted.units.from_model(name, values[is_used].astype(float)))
-    periods = [axis.high - axis.low if axis.periodic else 0.0 for axis in map(fitted.normalization.axis, space)]
+    periods = [fitted.normalization.periods.get(axis, 0.0) for axis in space]
     values = np.concatenate(all_values)
     return Frames(np.concatenate(all_points), values, periods) if values.size else None
 

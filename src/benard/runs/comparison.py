@@ -10,8 +10,6 @@ import xarray as xr
 
 from benard.diagnostics import metrics
 from benard.errors import InputError
-from benard.io import files
-from benard.io.arrays import netcdf
 from benard.io.files import Sources
 from benard.memory import require_memory
 from benard.models.fitted import FittedModel
@@ -21,7 +19,7 @@ from benard.observations.tracks import with_velocities
 from benard.physics.fields import FIELDS, TEMPERATURE, TIME, VELOCITY
 from benard.physics.pressure import has_gauge, without_gauge
 from benard.runs.prediction import evaluate_at
-from benard.runs.queries import as_rows, in_run_units, read_like_run_data
+from benard.runs.queries import as_rows, in_run_units, read_fields_like_run_data
 
 logger = logging.getLogger(__name__)
 
@@ -98,28 +96,19 @@ def _in_one_gauge(fitted: FittedModel, comparison: Comparison) -> Comparison:
 
 def _read_references(fitted: FittedModel, truth: Sources) -> Iterator[tuple[xr.Dataset, list[str]]]:
     """Each grid or table of a reference, with the names of the model's fields that it has values of."""
-    is_steady = TIME not in fitted.normalization.axis_names
-    for source in read_like_run_data(fitted, truth):
-        # A steady model needs no time between the frames.
-        missing = list(files.lacks(source.drop_vars("frame", errors="ignore") if is_steady else source))
-        if missing:
-            raise InputError(
-                f"The reference needs more than the run's case says. {missing[0]} `benard convert` takes that."
-            )
-        for data in netcdf.unstaggered(source):
-            if fitted.flow and not is_steady:
-                data = _with_track_velocities(fitted, data)
-            names = [name for name in fitted.normalization.fields if name in data and data[name].count()]
-            if names:
-                yield _without_gaps(fitted, data, names), names
+    for data in read_fields_like_run_data(fitted, truth, "the reference"):
+        if fitted.flow and TIME in fitted.normalization.axis_names:
+            data = _with_track_velocities(fitted, data)
+        names = [name for name in fitted.normalization.fields if name in data and data[name].count()]
+        if names:
+            yield _without_gaps(fitted, data, names), names
 
 
 def _with_track_velocities(fitted: FittedModel, data: xr.Dataset) -> xr.Dataset:
     """Tracks without velocities get them from their positions, as in a fit. Other data stay as they are."""
-    periods = {axis.name: axis.high - axis.low for axis in fitted.normalization.axes if axis.periodic}
     other_fields = [name for name in FIELDS if name in data and name not in VELOCITY.values()]
     positions = fitted.units.dataset_to_model(data.drop_vars(other_fields))
-    tracks = with_velocities(positions, periods)
+    tracks = with_velocities(positions, fitted.normalization.periods)
     if tracks is positions:
         return data
     names = [name for name in VELOCITY.values() if name in tracks]

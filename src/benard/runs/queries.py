@@ -9,11 +9,13 @@ import xarray as xr
 from benard.config.case import DataTable
 from benard.errors import InputError
 from benard.io import series
-from benard.io.files import Sources, as_list
+from benard.io.arrays import netcdf
+from benard.io.files import Sources, as_list, lacks
 from benard.io.loading import read_whole
 from benard.memory import require_memory
 from benard.models.fitted import FittedModel
 from benard.observations.coordinates import locate, numbers, with_names
+from benard.physics.fields import TIME
 from benard.runs.inputs import IN_MEMORY
 from benard.units import stated_unit
 
@@ -64,6 +66,19 @@ def read_like_run_data(fitted: FittedModel, sources: Sources) -> list[xr.Dataset
             parts = series.loaded(parts)
     parameters = [axis.name for axis in fitted.normalization.axes if axis.parameter]
     return [with_names(part, parameters) for part in parts]
+
+
+def read_fields_like_run_data(fitted: FittedModel, sources: Sources, label: str) -> list[xr.Dataset]:
+    """The same for values of fields, with each field on a grid or table of its own if they are staggered.
+
+    `label` says in an error what the sources are.
+    """
+    parts, is_steady = read_like_run_data(fitted, sources), TIME not in fitted.normalization.axis_names
+    for part in parts:
+        # A steady model needs no time between the frames.
+        for fault in lacks(part.drop_vars("frame", errors="ignore") if is_steady else part):
+            raise InputError(f"The run's case does not say enough about {label}. {fault} `benard convert` takes that.")
+    return [data for part in parts for data in netcdf.unstaggered(part)]
 
 
 def in_run_units(fitted: FittedModel, data: xr.Dataset, names: Sequence[str]) -> xr.Dataset:
