@@ -1,6 +1,6 @@
 """The roughness of a spline, which tells where the knots are needed.
 
-Along an axis with cells of width h, the roughness of a field f is the mean of ((h / pi)^3 d^3f/dx^3)^2. So the shortest
+Along an axis with cells of width h, the roughness of a field f is the mean of ((h / pi)^2 d^2f/dx^2)^2. So the shortest
 wave that the knots can hold has a roughness of about its own mean square, on any level.
 """
 

@@ -26,8 +26,8 @@ class SplineTuning:
     knot_stretch: float = 3.0
     """The most by which the density of knots departs from its mean. More would starve the smooth regions."""
 
-    roughness_order: int = 3
-    """The derivative whose mean square is the roughness. It leaves parabolas free, and a quintic has it smoothly."""
+    roughness_order: int = 2
+    """The derivative whose mean square is the roughness. On too few knots, errors fall at about this order."""
 
     layer_knot_exponent: float = 0.75
     """Near a wall, cells shrink at least as this power of the features' size, even before a model shows the layer."""
@@ -38,7 +38,7 @@ class SplineTuning:
     shared_knot_exponent: float = 0.15
     """A knot that n fields share costs more, so its density is lowered by n to this power."""
 
-    least_knot_share: float = 0.6
+    least_knot_share: float = 0.8
     """A field's least share of the roughest one's knots. Too coarse a field looks smooth, and would stay coarse."""
 
     most_first_level_factor: float = 10.0
