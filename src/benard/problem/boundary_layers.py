@@ -1,15 +1,20 @@
-"""How much finer than in the bulk a field's features are near a wall. The prior and the knots both follow it."""
+"""What to expect of a field near a wall: finer features, and a scalar's steep profile. Prior and knots follow it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from benard.physics.fields import SPACE, velocity_along
 from benard.problem.reconstruction import Reconstruction
+from benard.problem.walls import wall_values
 
 BULK_DISTANCE = 0.5
 """From this distance on, in the unit box, a wall no longer limits the size of eddies. It is a quarter of the axis."""
+
+SLOPE_THICKNESS = 0.5
+"""A scalar's difference between wall and bulk over its slope at the wall, against the `thickness` of its layer."""
 
 
 @dataclass(frozen=True)
@@ -37,3 +42,21 @@ def boundary_layers(problem: Reconstruction, field: str, axis_index: int) -> Bou
     diffusivity = next((scalar.diffusivity for scalar in flow.scalars if scalar.name == field), flow.viscosity).value
     speed = normalization.scales[velocity_along(normalization.axis_names)[0]].size
     return BoundaryLayers(problem.walled_sides(axis_index), math.sqrt(2 * diffusivity / (speed * axis.half_width)))
+
+
+def expected_field(problem: Reconstruction, field: str, lines: Sequence[np.ndarray]) -> np.ndarray:
+    """A scaled field before any data are fitted, on a grid. It has the length one along axes where it is constant.
+
+    It is zero, which is the field's mean. Only a scalar that a face holds at a known value decays from that value.
+    """
+    normalization, mesh = problem.normalization, np.ix_(*lines)
+    weighted_values = total_weight = np.zeros((1,) * len(lines))
+    is_scalar = bool(problem.flow and field in (scalar.name for scalar in problem.flow.scalars))
+    for wall in problem.walls if is_scalar else ():
+        if wall.field == field and wall.axis in SPACE and not wall.flux and wall.guess is None:
+            index, scale = normalization.axis_names.index(wall.axis), normalization.scales[field]
+            thickness = SLOPE_THICKNESS * boundary_layers(problem, field, index).thickness
+            weight = np.exp(-np.maximum(1 - wall.side * mesh[index], 0) / thickness)
+            value = (wall_values(wall, normalization.axes).mean() - scale.offset) / scale.size
+            weighted_values, total_weight = weighted_values + weight * value, total_weight + weight
+    return (weighted_values / np.maximum(total_weight, 1)).astype(np.float32)  # In a corner, the walls share it.

@@ -20,7 +20,7 @@ from benard.solvers.mlp.tuning import TUNING
 from benard.solvers.solver import SolverState
 from benard.solvers.validation import GridValidator, Validation, validation_line
 from benard.solvers.variances.estimation import estimated
-from benard.solvers.variances.model import Variances, data_weights
+from benard.solvers.variances.model import Variances, data_weights, heaviest_data_weight
 from benard.solvers.variances.modes import prior_modes
 
 
@@ -52,7 +52,7 @@ class MLPReconstructionSolver(MLPSolver):
         old = self.variances or Variances.first(problem, modes)
         variances = estimated(problem, old, modes, validation, earlier_squares, least_noise)
 
-        of_data, own = max(data_weights(problem, variances.noise).values()), problem.weights
+        of_data, own = heaviest_data_weight(problem, variances.noise), problem.weights
         factors = {}
         for name, weight in variances.equation_weights.items():
             least = TUNING.least_equation_factor if self._may_yield(name, validation) else 1.0

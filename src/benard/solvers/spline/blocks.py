@@ -6,7 +6,7 @@ Their parameters are each field's coefficients in the optimiser's modes.
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -181,11 +181,20 @@ class _BlockInSlabs(ResidualBlock):
         }
 
 
-def prior_block(name: str, matrices: Sequence[Array], weights: Weights) -> ResidualBlock:
-    """A field's amplitudes in the prior's modes, each weighted by its precision."""
+class PriorArrays(NamedTuple):
+    """What a field's prior needs besides its precisions."""
+
+    matrices: Sequence[Array]
+    """For each axis, the matrix from the optimiser's modes to the prior's."""
+    mean: Array
+    """The amplitudes that the prior expects."""
+
+
+def prior_block(name: str, arrays: PriorArrays, weights: Weights) -> ResidualBlock:
+    """By how much a field's amplitudes in the prior's modes depart from their mean, each weighted by its precision."""
 
     def residuals(coefficients: Coefficients) -> dict[str, Residual]:
-        return {PRIOR: Residual(transform(coefficients[name], matrices), weights.precisions[name])}
+        return {PRIOR: Residual(transform(coefficients[name], arrays.matrices) - arrays.mean, weights.precisions[name])}
 
     return ResidualBlock(residuals, {PRIOR: 1.0})
 

@@ -1,4 +1,4 @@
-"""The spline that a fit begins with: zero, another run's fields, or either with a random disturbance."""
+"""The spline that a fit begins with: the mean of the prior, or the fields of another run, perhaps disturbed."""
 
 import numpy as np
 
@@ -8,6 +8,7 @@ from benard.models.points import Points
 from benard.models.spline import Spline
 from benard.models.tensor import transform
 from benard.physics import pressure
+from benard.problem.boundary_layers import expected_field
 from benard.problem.reconstruction import Reconstruction
 from benard.solvers.evidence import rms
 from benard.solvers.spline.collocation import Bases
@@ -16,9 +17,11 @@ from benard.solvers.warm_start import axis_maps
 
 
 def first_spline(problem: Reconstruction, bases: Bases, earlier: FittedModel | None) -> Spline:
-    """The splines that come closest to an earlier run's fields. A field that it lacks is zero, which is its mean."""
+    """The splines that come closest to an earlier run's fields. A field that it lacks is the prior's mean."""
     normalization = problem.normalization
     coefficients = {name: np.zeros([basis.size for basis in bases[name]], np.float32) for name in bases}
+    for name in normalization.fields:
+        coefficients[name] += expected_field(problem, name, [basis.nodes()[0] for basis in bases[name]])
     if earlier:
         maps = axis_maps(earlier.normalization, normalization)
         for name in set(earlier.normalization.fields) & set(normalization.fields):
@@ -27,7 +30,7 @@ def first_spline(problem: Reconstruction, bases: Bases, earlier: FittedModel | N
             in_old_box = [np.clip(factor * x + shift, -1, 1) for x, (factor, shift) in zip(nodes, maps)]
             points = Points(tuple(earlier.normalization.coordinates_at(in_old_box).values()), gridded=True)
             least_squares = [np.linalg.pinv(basis.matrix(x)) for basis, x in zip(bases[name], nodes)]
-            coefficients[name] += transform(_scaled_values(name, earlier, points, problem), least_squares)
+            coefficients[name][...] = transform(_scaled_values(name, earlier, points, problem), least_squares)
     return Spline(normalization, bases, coefficients)
 
 

@@ -18,7 +18,14 @@ from benard.solvers.gradient_balance import only_one_term
 from benard.solvers.history import GradientNorms
 from benard.solvers.solver import Progress
 from benard.solvers.spline import curvature
-from benard.solvers.spline.blocks import Coefficients, data_block, equation_block, prior_block, surface_block
+from benard.solvers.spline.blocks import (
+    Coefficients,
+    PriorArrays,
+    data_block,
+    equation_block,
+    prior_block,
+    surface_block,
+)
 from benard.solvers.spline.collocation import Bases, collocation_grids
 from benard.solvers.spline.curvature import CurvatureTerm
 from benard.solvers.spline.preconditioner import Preconditioner, PreconditionerArrays
@@ -39,8 +46,7 @@ class RoundArrays(NamedTuple):
     """All of the loss that changes from round to round. It enters compiled code as an argument."""
 
     block_arrays: list[Any]
-    prior_matrices: dict[str, list[Array]]
-    """For each field and axis, the matrix from the optimiser's modes to the prior's."""
+    priors: dict[str, PriorArrays]
     weights: Weights
 
 
@@ -68,7 +74,7 @@ class Level:
         """The residual blocks, as functions of the fields' coefficients."""
         weights, training = arrays.weights, self.problem.case.training
         blocks = [template.block(own, weights) for template, own in zip(self.templates, arrays.block_arrays)]
-        blocks += [prior_block(name, matrices, weights) for name, matrices in arrays.prior_matrices.items()]
+        blocks += [prior_block(name, own, weights) for name, own in arrays.priors.items()]
         return [*blocks, penalty_block(dict.values, weights)] if training.l1 or training.l2 else blocks
 
     def curvature_terms(self, objective: Objective) -> dict[str | None, list[CurvatureTerm]]:
@@ -124,12 +130,15 @@ class LevelDescent:
     def __init__(self, level: Level, start: Spline, objective: Objective, hold_unknowns: bool = False) -> None:
         self.level, self.start, self.weights = level, start, objective.weights
         self.modes, inverse = level.preconditioner.arrays(level.curvature_terms(objective), hold_unknowns)
-        prior_matrices = {
-            name: [axis.analysis @ vectors for axis, vectors in zip(modes.axes, self.modes[name])]
+        priors = {
+            name: PriorArrays(
+                [axis.analysis @ vectors for axis, vectors in zip(modes.axes, self.modes[name])],
+                modes.amplitudes_of(modes.expected) if np.any(modes.expected) else 0.0,
+            )
             for name, modes in objective.prior_modes.items()
         }
         block_arrays = [template.arrays(self.modes) for template in level.templates]
-        arrays = RoundArrays(block_arrays, prior_matrices, objective.weights)
+        arrays = RoundArrays(block_arrays, priors, objective.weights)
         self.arrays, self.inverse = jax.device_put(single_precision((arrays, inverse)))
 
         self.coefficients = {}

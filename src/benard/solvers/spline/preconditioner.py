@@ -148,8 +148,8 @@ def _inverse(terms: Sequence[CurvatureTerm], functions: Sequence[np.ndarray], fa
     A potential has modes that change no field, such as a constant, and only rounding gives them a curvature. The floor
     keeps them out.
     """
-    diagonal = np.sum([term.diagonal(functions) for term in terms[:1]], 0)
-    for term in terms[1:]:
+    diagonal = np.zeros([columns.shape[1] for columns in functions], np.float32)
+    for term in terms:
         diagonal += term.diagonal(functions)
     return np.float32(factor) / (diagonal + np.float32(TUNING.least_diagonal * diagonal.mean() + 1e-20))
 

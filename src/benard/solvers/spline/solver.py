@@ -152,10 +152,7 @@ class SplineSolver:
             earlier_squares = rounds[-2].validation_terms if self.variances and len(rounds) > 2 else None
             old = self.variances or Variances.first(problem, modes)
             self.variances = estimated(problem, old, modes, validation, earlier_squares)
-            # The error of the discretisation falls at least as fast as the number of splines grows.
-            self.variances = self.variances.with_equations_times(
-                problem, _spline_count(bases) / _spline_count(model.bases)
-            )
+            self.variances = self.variances.refined(problem, _spline_count(bases) / _spline_count(model.bases))
         model = on_bases(model, bases)
         descent = self._descent(model, model, validation, rounds)
         steps, seconds = self.schedule.round_limits(self.budget, resolution.step_cost(problem, bases))

@@ -15,7 +15,7 @@ from benard.physics.pressure import has_gauge
 from benard.physics.shapes import in_fluid
 from benard.problem.reconstruction import Reconstruction
 from benard.solvers.validation import Linearization, Validation
-from benard.solvers.variances.model import Variances, data_weights, error_maps
+from benard.solvers.variances.model import Variances, error_maps, heaviest_data_weight
 from benard.solvers.variances.modes import FieldModes, groups_sharing_spectra
 from benard.solvers.variances.spectrum import ModeSample
 from benard.solvers.variances.tuning import TUNING
@@ -38,21 +38,15 @@ def estimated(
     variances = replace(old, noise=_noise(problem, validation, least_noise))
     if earlier_squares is None:
         variances = _with_weights_like_data(problem, old, variances)
-    linearization, groups = validation.linearization, groups_sharing_spectra(problem)
+    linearization = validation.linearization
     waves, maps = draw_waves(problem, modes, linearization), error_maps(problem, linearization)
     symbols = equation_symbols(problem, modes, linearization, waves)
     for name, weight in variances.equation_weights.items():
         symbols[name] *= np.sqrt(weight * (maps[name][waves.nodes][:, None].astype(float) if name in maps else 1.0))
+    groups = groups_sharing_spectra(problem)
     spectra = {name: variances.spectra[group] for group, fields in groups.items() for name in fields}
     prior = np.stack([spectra[name].at(field, waves.index_in(field)) for name, field in modes.items()], 1)
-    # A track's values repeat one place, so they tell no more about a wave than their error between the tracks allows.
-    between_tracks = [
-        max(deviation, validation.noise[split.training.field].mean_square ** 0.5)
-        if split.in_whole_tracks
-        else deviation
-        for split, deviation in zip(problem.splits, variances.noise)
-    ]
-    data = data_precision(problem, modes, waves, between_tracks)
+    data = data_precision(problem, modes, waves, _errors_between_tracks(problem, variances, validation))
     result = response(waves, symbols, prior, data)
 
     # The potentials keep continuity out of the way, so its great weight does not count toward a field's stiffness.
@@ -66,18 +60,11 @@ def estimated(
         for group, fields in groups.items()
     }
     if earlier_squares is not None:
-        clear = _clear_of_solids(problem, modes, linearization)
-        squares = {
-            name: float(
-                np.mean(maps.get(name, 1.0) * np.square(linearization.residuals[name], dtype=float), where=clear)
-            )
-            for name in variances.equation_weights
-        }
+        squares = _mean_squares(problem, modes, linearization, maps)
         progress = {name: validation.mean_squares[name] / (earlier_squares[name] + 1e-30) for name in squares}
         weights = _equation_weights(problem, variances, squares, progress, result)
         variances = replace(variances, equation_weights=weights)
-    share = sum(result.freedom.values()) / result.total_freedom if result.total_freedom else 1.0
-    return replace(variances, spectra=refitted, physics_share=share)
+    return replace(variances, spectra=refitted, physics_share=result.physics_share)
 
 
 def _noise(problem: Reconstruction, validation: Validation, least_noise: float) -> tuple[float, ...]:
@@ -95,14 +82,37 @@ def _noise(problem: Reconstruction, validation: Validation, least_noise: float) 
     return tuple(noise)
 
 
+def _errors_between_tracks(problem: Reconstruction, variances: Variances, validation: Validation) -> list[float]:
+    """For each split, its noise, or its error at held-out tracks if it has some and that is larger.
+
+    A track's values repeat one place, so they tell no more about a wave than this error allows.
+    """
+    return [
+        max(noise, validation.noise[split.training.field].mean_square ** 0.5) if split.in_whole_tracks else noise
+        for split, noise in zip(problem.splits, variances.noise)
+    ]
+
+
 def _with_weights_like_data(problem: Reconstruction, old: Variances, new: Variances) -> Variances:
     """The new variances, with the equations and the prior as heavy against the data as they were."""
-    factor = max(data_weights(problem, new.noise).values()) / max(data_weights(problem, old.noise).values())
+    factor = heaviest_data_weight(problem, new.noise) / heaviest_data_weight(problem, old.noise)
     return replace(
         new,
         equation_weights={name: factor * weight for name, weight in new.equation_weights.items()},
         spectra={group: spectrum.scaled(factor) for group, spectrum in new.spectra.items()},
     )
+
+
+def _mean_squares(
+    problem: Reconstruction,
+    modes: Mapping[str, FieldModes],
+    linearization: Linearization,
+    maps: Mapping[str, np.ndarray],
+) -> dict[str, float]:
+    """Each equation's mean square residual, with the factors of its map."""
+    clear = _clear_of_solids(problem, modes, linearization)
+    squares = {term.name: np.square(linearization.residuals[term.name], dtype=float) for term in problem.interior_terms}
+    return {name: float(np.mean(maps.get(name, 1.0) * own, where=clear)) for name, own in squares.items()}
 
 
 def _clear_of_solids(
@@ -136,7 +146,6 @@ def _equation_weights(
     counts as model error. `progress` is the factor by which the last round changed each.
     """
     weights = dict(variances.equation_weights)
-    of_data = max(data_weights(problem, variances.noise).values())
     for names in problem.equations_sharing_errors:
         loss = sum(weights[name] * squares[name] for name in names)
         granted = TUNING.momentum_share if names == problem.momentum else TUNING.least_share
@@ -147,7 +156,7 @@ def _equation_weights(
         factor = float(np.clip(max(ratio, ratio**TUNING.rise_exponent), lowest, TUNING.largest_change))
         weights |= {name: factor * weights[name] for name in names}
 
-    return _within_limits(problem, weights, of_data)
+    return _within_limits(problem, weights, heaviest_data_weight(problem, variances.noise))
 
 
 def _within_limits(problem: Reconstruction, estimates: Mapping[str, float], of_data: float) -> dict[str, float]:
@@ -155,6 +164,11 @@ def _within_limits(problem: Reconstruction, estimates: Mapping[str, float], of_d
     first, momentum, continuity = problem.weights, problem.momentum, problem.continuity
     weights = {name: min(weight, TUNING.heaviest_equation * of_data) for name, weight in estimates.items()}
     weights.pop(continuity or "", None)
+    # A scalar that is not measured can meet its equation whatever the data are. It is no better resolved than the flow.
+    if problem.flow and first[momentum[0]]:
+        untested = [own.equation_name for own in problem.flow.scalars if own.name not in problem.measured_fields]
+        most_factor = TUNING.heaviest_untested * weights[momentum[0]] / first[momentum[0]]
+        weights |= {name: min(weights[name], most_factor * first[name]) for name in untested}
     # An equation that is far lighter than another converges so slowly that it would seem to be wrong for good.
     least_factor = TUNING.lightest_equation * max(weight / (first[name] or np.inf) for name, weight in weights.items())
     weights |= {name: max(weights[name], least_factor * first[name]) for name in weights if name not in momentum}

@@ -38,7 +38,7 @@ class Variances:
     def first(cls, problem: Reconstruction, modes: Mapping[str, FieldModes]) -> "Variances":
         """Those to begin with. The equations get the full benefit of the doubt, since hidden fields need them."""
         noise = tuple(max(TUNING.first_noise, split.training.stated_noise) for split in problem.splits)
-        heaviest = max(data_weights(problem, noise).values())
+        heaviest = heaviest_data_weight(problem, noise)
         groups = groups_sharing_spectra(problem)
         return cls(
             noise,
@@ -46,11 +46,22 @@ class Variances:
             {group: Spectrum.weak(modes[fields[0]], heaviest) for group, fields in groups.items()},
         )
 
-    def with_equations_times(self, problem: Reconstruction, factor: float) -> "Variances":
-        """The variances with a factor on the weight of each equation that is estimated."""
-        stated = problem.stated_weights
-        weights = {name: (1 if name in stated else factor) * weight for name, weight in self.equation_weights.items()}
-        return replace(self, equation_weights=weights)
+    def refined(self, problem: Reconstruction, growth: float) -> "Variances":
+        """Those to begin with on knots that hold so many times more splines.
+
+        The error of the discretisation falls at least as fast as their number grows, in the residuals and in the
+        misfits alike. Where it was true noise or true model error, the next estimate brings it back.
+        """
+        noise = tuple(
+            max(deviation / growth**0.5, split.training.stated_noise, TUNING.least_noise)
+            for split, deviation in zip(problem.splits, self.noise)
+        )
+        of_data = heaviest_data_weight(problem, noise) / heaviest_data_weight(problem, self.noise)
+        weights = {
+            name: (of_data if name in problem.stated_weights else growth) * weight
+            for name, weight in self.equation_weights.items()
+        }
+        return replace(self, noise=noise, equation_weights=weights)
 
     def weights(self, problem: Reconstruction, noise: Mapping[str, Noise]) -> Weights:
         """The weights, in units of that of the heaviest data. `noise` gives the thresholds for outliers."""
@@ -68,7 +79,7 @@ class Variances:
 
     def precisions(self, problem: Reconstruction, modes: Mapping[str, FieldModes]) -> dict[str, np.ndarray]:
         """The prior's precision in each field's modes, in the unit of the `weights`."""
-        unit = max(data_weights(problem, self.noise).values())
+        unit = heaviest_data_weight(problem, self.noise)
         return {
             name: self.spectra[group].scaled(1 / unit).table(modes[name]).astype(np.float32)
             for group, fields in groups_sharing_spectra(problem).items()
@@ -113,6 +124,11 @@ def data_weights(problem: Reconstruction, noise: tuple[float, ...]) -> dict[str,
     for split, deviation in zip(problem.splits, noise):
         weights[split.training.field] += split.training.count / deviation**2
     return weights
+
+
+def heaviest_data_weight(problem: Reconstruction, noise: tuple[float, ...]) -> float:
+    """The unit in which the loss counts all weights."""
+    return max(data_weights(problem, noise).values())
 
 
 def error_maps(problem: Reconstruction, linearization: Linearization, uniform: bool = False) -> dict[str, np.ndarray]:

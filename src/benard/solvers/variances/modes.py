@@ -1,7 +1,7 @@
 """The modes in which a field's prior is diagonal: products of one function along each axis.
 
 Along an axis they are the vibrations of a free beam, each with its wavenumber. Unlike cosines, they do not force a
-slope of zero at the ends. In time, they give way to the patterns that the flow itself shows, if the record is long.
+slope of zero at the ends. In time, they give way to the patterns that the flow itself shows.
 """
 
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ from benard.models.basis import Basis
 from benard.models.spline import Spline
 from benard.models.tensor import transform
 from benard.physics.fields import SPACE, TIME, velocity_along
-from benard.problem.boundary_layers import BoundaryLayers, boundary_layers
+from benard.problem.boundary_layers import BoundaryLayers, boundary_layers, expected_field
 from benard.problem.reconstruction import Reconstruction
 from benard.solvers.variances.tuning import TUNING
 
@@ -43,12 +43,18 @@ class FieldModes:
     wavenumbers: np.ndarray
     """For each column, the length of the wave vector in physical units, against the data's typical one."""
     coefficients: np.ndarray
+    expected: np.ndarray | float = 0.0
+    """The coefficients of the prior's mean, in a shape that broadcasts."""
 
     @cached_property
     def amplitudes(self) -> np.ndarray:
-        """The table of the field's own amplitudes."""
+        """The table of the amplitudes by which the field departs from the prior's mean."""
+        return self.amplitudes_of(self.coefficients - self.expected).reshape(len(self.frequencies), -1)
+
+    def amplitudes_of(self, coefficients: np.ndarray | float) -> np.ndarray:
+        """The amplitudes of a spline on the field's knots, in the shape of its coefficients."""
         matrices = [axis.analysis.astype(np.float32) for axis in self.axes]
-        return transform(self.coefficients, matrices).reshape(len(self.frequencies), -1)
+        return transform(np.broadcast_to(coefficients, self.coefficients.shape), matrices)
 
 
 def groups_sharing_spectra(problem: Reconstruction) -> dict[str, list[str]]:
@@ -62,8 +68,8 @@ def prior_modes(problem: Reconstruction, model: Spline, recurrent: bool) -> dict
     """Each field's modes on a model's knots. With `recurrent`, those in time may follow the model's own fields."""
     modes = {name: _smooth_modes(problem, model, name) for name in problem.normalization.fields}
     first_axis = problem.normalization.axes[0]
-    is_long = problem.snapshot_count >= TUNING.fewest_recurrence_snapshots
-    if recurrent and is_long and first_axis.name == TIME and not first_axis.periodic:
+    has_history = problem.snapshot_count >= TUNING.fewest_recurrence_snapshots
+    if recurrent and has_history and first_axis.name == TIME and not first_axis.periodic:
         for fields in groups_sharing_spectra(problem).values():
             in_time = _recurrent_modes(model.bases[fields[0]][0], [modes[name] for name in fields])
             modes |= {name: replace(modes[name], axes=[in_time, *modes[name].axes[1:]]) for name in fields}
@@ -78,7 +84,9 @@ def _smooth_modes(problem: Reconstruction, model: Spline, name: str) -> FieldMod
     squares = np.ix_(*((along_axes[i].wavenumbers / axes[i].half_width) ** 2 for i in space))
     frequencies = along_axes[0].wavenumbers / problem.wavenumbers[0] if axes[0].name == TIME else np.zeros(1)
     wavenumbers = np.sqrt(np.ravel(sum(squares)) / typical_square)
-    return FieldModes(along_axes, frequencies, wavenumbers, model.coefficients[name])
+    # Values at the nodes serve as coefficients. Unlike a least-squares fit, they do not ring about a thin layer.
+    expected = expected_field(problem, name, [basis.nodes()[0] for basis in model.bases[name]])
+    return FieldModes(along_axes, frequencies, wavenumbers, model.coefficients[name], expected)
 
 
 def _beam_modes(basis: Basis, layers: BoundaryLayers) -> AxisModes:

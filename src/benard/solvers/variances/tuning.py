@@ -41,6 +41,9 @@ class VarianceTuning:
     lightest_equation: float = 0.5
     """The least weight of any equation but momentum, against the heaviest one's, if both count from their first."""
 
+    heaviest_untested: float = 3.0
+    """The largest weight of a hidden scalar's equation against momentum's, if both count from their first."""
+
     exact_continuity: float = 150.0
     """The weight that stands for exact continuity, against the heaviest other equation's."""
 
@@ -88,8 +91,8 @@ class VarianceTuning:
     recurrence_floor: float = 1e-9
     """A pattern in time that the fields do not show at all is granted this share of the strongest one's variance."""
 
-    fewest_recurrence_snapshots: int = 16
-    """With fewer, a correlation in time would only show how the model itself interpolates."""
+    fewest_recurrence_snapshots: int = 5
+    """Fewer show no more than a trend."""
 
     waves: int = 8000
     """The waves that sample the traces. Their error is then a few percent."""

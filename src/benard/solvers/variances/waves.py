@@ -61,6 +61,11 @@ class Response:
     determined: np.ndarray
     """The share of the prior's variance that the data and the equations together explain."""
 
+    @property
+    def physics_share(self) -> float:
+        """The equations' share of all degrees of freedom."""
+        return sum(self.freedom.values()) / self.total_freedom if self.total_freedom else 1.0
+
 
 def draw_waves(problem: Reconstruction, modes: Mapping[str, FieldModes], linearization: Linearization) -> Waves:
     """Waves up to the finest that any field holds. The sample is the same every time, so that a fit repeats."""
