@@ -50,6 +50,9 @@ def measure(name: str, seed: int, options: argparse.Namespace, work: Path) -> No
         result["true_Nu_volume"] = case.truth.attrs["Nu_volume"]
     if options.ensemble:
         result["covered_pct"] = coverage_in_percent(predicted, case.truth)
+    if options.baseline:
+        errors = benard.score(run, case.truth, baseline=True)["rel_l2_centred_pct"]
+        result["baselines"] = errors.filter(like="withheld").round(3).to_dict()
     if options.curve:
         # The first copy is the first guess, and the last one is the result.
         result["curve"] = [
@@ -69,6 +72,7 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="auto")
     parser.add_argument("--ensemble", type=int)
     parser.add_argument("--tiles")
+    parser.add_argument("--baseline", action="store_true", help="also score the best simple interpolation of the data")
     parser.add_argument("--curve", action="store_true", help="also score the checkpoints along the way")
     parser.add_argument("--keep", type=Path, help="a folder for the runs")
     add_flows_option(parser)

@@ -71,17 +71,19 @@ def rolls(flow: xr.Dataset) -> BenchmarkCase:
     return BenchmarkCase(benard.thin(flow, bulk={"T": 0.25}), periodic_layer(float(flow.Ra), float(flow.Pr)), flow)
 
 
-def particle_velocities(flow: xr.Dataset, per_frame: int = 1800) -> pd.DataFrame:
-    """The velocity at random places in each snapshot. The noise is 2% of its spread, and 300% in one vector of 200."""
+def particle_velocities(
+    flow: xr.Dataset, per_frame: int = 1800, noise: float = 0.02, outliers: float = 0.005
+) -> pd.DataFrame:
+    """The velocity at random places in each snapshot. The noise is a share of its spread, and 300% in the outliers."""
     rng, frames = np.random.default_rng(0), []
     for index, time in enumerate(flow.t.values):
         x = rng.uniform(flow.x.values[0], flow.x.values[-1], per_frame)
         z = rng.uniform(0.01, 0.99, per_frame)
-        noise = np.where(rng.random(per_frame) < 0.005, 3.0, 0.02)
+        shares = np.where(rng.random(per_frame) < outliers, 3.0, noise)
         frames.append(pd.DataFrame({"t": time, "x": x, "z": z}))
         for name in "uw":
             snapshot = RectBivariateSpline(flow.x, flow.z, flow[name].isel(t=index).transpose("x", "z"), kx=5, ky=5)
-            frames[-1][name] = snapshot.ev(x, z) + noise * float(flow[name].std()) * rng.standard_normal(per_frame)
+            frames[-1][name] = snapshot.ev(x, z) + shares * float(flow[name].std()) * rng.standard_normal(per_frame)
     return pd.concat(frames)
 
 
@@ -149,6 +151,13 @@ def with_fewer_snapshots(case: BenchmarkCase) -> BenchmarkCase:
     return replace(case, observed=case.observed.isel(every_third), truth=case.truth.isel(every_third))
 
 
+def with_withheld_snapshots(case: BenchmarkCase) -> BenchmarkCase:
+    """Every fifth snapshot is missing from the data, and only those score the fit."""
+    withheld = case.truth.t[2::5]
+    observed = case.observed.where(~case.observed.t.isin(withheld))
+    return replace(case, observed=observed, truth=case.truth.sel(t=withheld))
+
+
 def with_sparse_temperature(case: BenchmarkCase) -> BenchmarkCase:
     return replace(case, observed=case.observed.assign(T=benard.thin(case.truth, bulk={"T": 0.05}, seed=1)["T"]))
 
@@ -167,6 +176,7 @@ def without_padding(case: BenchmarkCase) -> BenchmarkCase:
 VARIATIONS = {
     "noise": with_noise,
     "snapshots": with_fewer_snapshots,
+    "withheld": with_withheld_snapshots,
     "sparse": with_sparse_temperature,
     "ra": with_unknown_rayleigh,
     "unpadded": without_padding,
