@@ -1,5 +1,6 @@
 import shutil
 import signal
+from types import SimpleNamespace
 
 import numpy as np
 import published
@@ -15,7 +16,9 @@ from benard.cli import app
 from benard.config.case import load_case
 from benard.dns import marching, simulation
 from benard.dns.from_case import build_cell, check_simulated
+from benard.dns.grid import Line
 from benard.dns.marching import TimeStepper
+from benard.dns.sampling import at_points
 from benard.errors import InputError
 from benard.io.storage import read_archive
 from benard.physics.flow import Coefficient, Flow, Scalar, temperature_scalar
@@ -100,6 +103,17 @@ def test_tracers_follow_the_flow_and_a_fit_recovers_it_from_them(tmp_path):
     observed = benard.thin(tracks, bulk={"velocity": 1.0})
     run = benard.fit(observed, tables | {"training": {"memory": 1.03}}, out=tmp_path / "run", steps=400, progress=False)
     assert benard.score(run, flow).loc[["u", "w", "T", "p"], "rel_l2_centred_pct"].max() < 5
+
+
+def test_values_at_points_are_exact_for_a_cubic_on_a_stretched_grid():
+    cell = SimpleNamespace(lines=[Line("x", 0, 2, 9, False, 0.0), Line("z", 0, 1, 12, False, 1.5)])
+    points = np.random.default_rng(0).uniform(0, [[2], [1]], (2, 50)).astype(np.float32)
+
+    def cubic(x, z):
+        return x**3 * z - 2 * x * z**3 + z**2
+
+    on_grid = cubic(cell.lines[0].centres[:, None], cell.lines[1].faces).astype(np.float32)
+    np.testing.assert_allclose(at_points(cell, "w", on_grid, points), cubic(*points), atol=1e-5)
 
 
 def test_an_interrupted_run_resumes_exactly_and_extends(tmp_path, monkeypatch):

@@ -24,8 +24,9 @@ from benard.config.case import load_case
 from benard.models.basis import Basis
 from benard.physics.equation import Equation
 from benard.physics.record import Fields
-from benard.problem.boundary_layers import BoundaryLayers
+from benard.problem.boundary_layers import BoundaryLayers, expected_field
 from benard.problem.building import build_problem
+from benard.solvers.variances.model import Variances
 from benard.solvers.variances.modes import FieldModes, _beam_modes, _recurrent_modes, prior_modes
 from benard.solvers.variances.spectrum import ModeSample, Spectrum
 from benard.solvers.variances.waves import Waves, response
@@ -128,6 +129,30 @@ def test_the_temperature_is_bounded_only_if_no_wall_can_take_it_further(side, bo
     for term in bounds:
         excess = term.residual(Fields(lambda _: np.array([-0.75, 0.1, 0.5, 1.0]), {}))
         np.testing.assert_allclose(excess, [-0.25, 0, 0, 0.5])
+
+
+def test_the_prior_expects_layers_at_walls_of_known_temperature_that_thin_with_the_diffusivity():
+    def expected_temperature(Ra):
+        _, grid, case = slot()
+        case["equation"]["Ra"] = Ra
+        case["boundary"] = {"z_min": {"T": 3.0}, "z_max": {"T": 1.0}, "x_min": {"T": {"guess": 2.0}}}
+        problem = build_problem([100 * grid[["w"]]], load_case(case))
+        lines, scale = [np.zeros(1), np.array([-1, -0.99, 0, 1])], problem.normalization.scales["T"]
+        assert not expected_field(problem, "w", lines).any()
+        return scale.offset + scale.size * expected_field(problem, "T", lines).ravel()
+
+    thick, thin = expected_temperature(1e4), expected_temperature(16e4)
+    np.testing.assert_allclose(thick[[0, 2, 3]], [3, 2, 1], atol=1e-5)
+    # A sixteen times higher Ra quarters the diffusivity, and so halves the thickness.
+    assert np.log(thin[1] - 2) == pytest.approx(2 * np.log(thick[1] - 2), rel=1e-3)
+
+
+def test_finer_knots_expect_less_noise_but_never_less_than_is_stated():
+    problem = build_problem([noisy_cloud(500, 0.0, 0).assign(u_std=0.05).to_xarray()], load_case(VORTEX_CASE))
+    coarse = Variances.first(problem, prior_modes(problem, random_spline(problem), recurrent=False))
+    fine = coarse.refined(problem, 100.0)
+    assert fine.noise == pytest.approx((problem.splits[0].training.stated_noise, coarse.noise[1] / 10))
+    assert fine.equation_weights["momentum_x"] == pytest.approx(100 * coarse.equation_weights["momentum_x"])
 
 
 def noisy_cloud(count, noise, seed):
