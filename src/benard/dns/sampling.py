@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.scipy.ndimage import map_coordinates
 
 from benard.dns.cell import Cell
 from benard.dns.grid import CUBIC_NODES
@@ -46,19 +45,11 @@ def at_points(cell: Cell, field: str, values: Array, points: Array) -> Array:
     return jax.lax.map(at_point, points.T, batch_size=POINTS_AT_ONCE)
 
 
-def _linear_at_points(cell: Cell, field: str, values: Array, points: Array) -> Array:
-    """Linear interpolation, which is cheap enough for every time step, and carries no tracer into a block."""
-    # Entry i of an array lies on face i, or at the centre that is half a cell before that face.
-    offsets = [0.0 if VELOCITY[line.name] == field else 0.5 for line in cell.lines]
-    indices = [line.index(x, jnp) + offset for line, x, offset in zip(cell.lines, points, offsets)]
-    return map_coordinates(values, indices, order=1, mode="nearest")
-
-
 def advect_tracers(cell: Cell, before: State, after: State, points: Array, dt: Array) -> Array:
     """Tracers after one step of Heun's method: x + dt / 2 * (u_before(x) + u_after(x + dt u_before(x)))."""
 
     def velocity(state: State, at: Array) -> Array:
-        return jnp.stack([_linear_at_points(cell, name, state[name], at) for name in cell.velocity])
+        return jnp.stack([at_points(cell, name, state[name], at) for name in cell.velocity])
 
     def inside(at: Array) -> Array:
         return jnp.stack(
