@@ -32,6 +32,7 @@ class SimulatedMachine:
         return self.now
 
 
+@pytest.mark.slow
 def test_a_timed_mlp_uses_its_time_and_ends_within_it(tmp_path, monkeypatch):
     clock, case = SimulatedMachine(monkeypatch, 0.1), CASE | {"training": {"width": 24, "depth": 3, "batch": 128}}
     run = benard.fit(OBSERVED, case, out=tmp_path, time=100, model="mlp", clock=clock, progress=False)
@@ -41,6 +42,7 @@ def test_a_timed_mlp_uses_its_time_and_ends_within_it(tmp_path, monkeypatch):
     assert errors(run, FLOW).max() < 2  # It takes a rate that has fallen to zero by the deadline.
 
 
+@pytest.mark.slow
 def test_a_timed_spline_refines_ends_in_time_and_takes_more_time_later(tmp_path, monkeypatch):
     clock = SimulatedMachine(monkeypatch, 0.5)
     run = benard.fit(OBSERVED, CASE, out=tmp_path, time=40, clock=clock, progress=False)

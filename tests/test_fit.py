@@ -37,6 +37,7 @@ def test_particles_give_a_3d_flow_and_its_pressure(tmp_path):
 
 
 @pytest.mark.parametrize(("optimisers", "bound"), [(["soap"], 2), (["adam", "lbfgs"], 10)])
+@pytest.mark.slow
 def test_the_mlp_finds_the_pressure(tmp_path, optimisers, bound):
     flow, case = kovasznay()
     case |= {"training": {"optimisers": optimisers, "width": 24, "depth": 3, "batch": 128}}

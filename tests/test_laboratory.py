@@ -132,6 +132,7 @@ def test_tracks_give_velocities_across_a_periodic_seam_and_are_held_out_whole():
     assert 0 < len(u.held_out) - len(of_tracks) < len(of_tracks) / 2
 
 
+@pytest.mark.slow
 def test_wild_vectors_noise_and_stated_uncertainties(tmp_path):
     rng = np.random.default_rng(1)
     fields, case = kovasznay()[0].interp, kovasznay()[1]

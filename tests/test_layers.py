@@ -112,6 +112,7 @@ def test_the_model_file_stands_alone_and_the_report_shows_the_family(family, tmp
     assert family.diagnostics["residual_largest_k"].max() < 1e-3
 
 
+@pytest.mark.slow
 def test_a_fit_resumes_exactly_and_a_short_one_is_doubtful(tmp_path):
     tables = case(k={"range": [1e-4, 1.0]}, sigma=1.0, f=1.0)
     whole = solved(tables, tmp_path / "whole", 12)

@@ -20,6 +20,7 @@ SMALL = CASE | {"training": {"width": 16, "depth": 2, "batch": 64}}
 
 
 @pytest.mark.parametrize(("model", "steps", "pause"), [("mlp", 200, 100), ("spline", 320, 130)])
+@pytest.mark.slow
 def test_ctrl_c_and_resume_give_the_uninterrupted_model(tmp_path, monkeypatch, model, steps, pause):
     options = {"steps": steps, "model": model, "progress": False}
     whole = benard.fit(SEEN, SMALL, out=tmp_path / "whole", **options)
@@ -52,6 +53,7 @@ def test_an_equation_that_gives_nan_is_named_and_a_good_state_is_kept(tmp_path, 
     assert np.isfinite(benard.predict(tmp_path, FLOW).to_array()).all()
 
 
+@pytest.mark.slow
 def test_the_best_state_is_kept_when_the_last_stage_diverges(tmp_path, monkeypatch):
     monkeypatch.setitem(TUNING.rates, "adam", 50.0)
     case = CASE | {"training": SMALL["training"] | {"optimisers": ["soap", "adam"]}}

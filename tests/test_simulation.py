@@ -116,6 +116,7 @@ def test_values_at_points_are_exact_for_a_cubic_on_a_stretched_grid():
     np.testing.assert_allclose(at_points(cell, "w", on_grid, points), cubic(*points), atol=1e-5)
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_exactly_and_extends(tmp_path, monkeypatch):
     def tables(end):
         return case(1e6, 1, [32, 32], [4, end], "x", every=0.5, settle=1.0, tracers=20, noise=0.01)

@@ -145,6 +145,7 @@ def test_partial_data_are_fitted_first_and_hidden_fields_are_packed_too(tmp_path
     assert (run.path / "model.npz").stat().st_size < 10_000
 
 
+@pytest.mark.slow
 def test_the_equations_fill_in_between_snapshots_that_are_too_far_apart(tmp_path):
     flow, between = fine(np.arange(9) * 2.4), fine(np.arange(8) * 2.4 + 1.2)
     plain = fit(tmp_path, flow, "plain", case=CASE | {"training": {"physics": False}}, tolerance=0.005)
