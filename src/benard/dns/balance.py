@@ -92,7 +92,7 @@ def checks(cell: Cell, series: xr.Dataset) -> dict[str, Any]:
 
     layer = _height_and_area(cell)[0] / (2 * throughput)
     heated_lines = [line for line in cell.lines if line.name in heated_axes(cell.walls)]
-    cells_in_layer = min(float(line.index(min(line.low + layer, line.high), np)) for line in heated_lines)
+    cells_in_layer = min(float(line.index(min(line.low + layer, line.high))) for line in heated_lines)
 
     viscosity, kappa = cell.flow.viscosity.value, cell.diffusivity(TEMPERATURE)
     dissipation = max(float(means["buoyancy_flux"]), LEAST_DISSIPATION)

@@ -71,10 +71,10 @@ class Line:
         positions = np.arange(-halo, self.count + halo)
         return 1 + (positions % self.count if self.periodic else np.clip(positions, -1, self.count))
 
-    def index(self, x: Any, xp: Any) -> Any:
-        """Positions as fractional face numbers, from 0 at `low` to `count` at `high`. `xp` is NumPy or jax.numpy."""
-        stretched = (x - self.low) * (2 / self.length) - 1
-        even = xp.arctanh(stretched * math.tanh(self.stretch)) / self.stretch if self.stretch else stretched
+    def index(self, x: np.ndarray | float) -> np.ndarray:
+        """Positions as fractional face numbers, from 0 at `low` to `count` at `high`."""
+        stretched = (np.asarray(x) - self.low) * (2 / self.length) - 1
+        even = np.arctanh(stretched * math.tanh(self.stretch)) / self.stretch if self.stretch else stretched
         return (even + 1) * (self.count / 2)
 
     @cached_property
@@ -99,7 +99,10 @@ class Line:
         return matrix
 
     def cubic_weights(self, x: Any, on_faces: bool, xp: Any) -> tuple[Any, Any]:
-        """For each position, the first of the nearest centres or faces, and the weights of the cubic through them."""
+        """For each position, the first of the nearest centres or faces, and the weights of the cubic through them.
+
+        `xp` is NumPy or jax.numpy.
+        """
         nodes = self.faces if on_faces else self.centres
         if on_faces and not self.periodic:
             nodes = nodes[:-1]  # The last face lies beyond the wall.

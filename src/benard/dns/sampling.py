@@ -71,7 +71,7 @@ def scattered(cell: Cell, count: int, rng: np.random.Generator) -> np.ndarray:
     while points.shape[1] < count:
         candidates = np.array([rng.uniform(line.low, line.high, count) for line in cell.lines])
         # A point between the faces i and i + 1 lies in the cell i + 1, since the cell 0 is a ghost.
-        cells = tuple(line.index(x, np).astype(int) + 1 for line, x in zip(cell.lines, candidates))
+        cells = tuple(line.index(x).astype(int) + 1 for line, x in zip(cell.lines, candidates))
         is_in_fluid = np.isnan(cell.solid[cells])
         points = np.c_[points, candidates[:, is_in_fluid]]
     return points[:, :count].astype(np.float32)
