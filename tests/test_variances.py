@@ -26,6 +26,7 @@ from benard.physics.equation import Equation
 from benard.physics.record import Fields
 from benard.problem.boundary_layers import BoundaryLayers, expected_field
 from benard.problem.building import build_problem
+from benard.solvers.noise import _Misfits, _source_noise
 from benard.solvers.variances.model import Variances
 from benard.solvers.variances.modes import FieldModes, _beam_modes, _recurrent_modes, prior_modes
 from benard.solvers.variances.spectrum import ModeSample, Spectrum
@@ -153,6 +154,12 @@ def test_finer_knots_expect_less_noise_but_never_less_than_is_stated():
     fine = coarse.refined(problem, 100.0)
     assert fine.noise == pytest.approx((problem.splits[0].training.stated_noise, coarse.noise[1] / 10))
     assert fine.equation_weights["momentum_x"] == pytest.approx(100 * coarse.equation_weights["momentum_x"])
+
+
+def test_one_wild_held_out_value_does_not_set_the_noise():
+    sizes = np.abs(np.random.default_rng(0).normal(0, 0.01, 400))
+    noise = _source_noise(_Misfits(sizes[:200], sizes[:0], np.r_[sizes[200:], 1.0]), outlier_threshold=30.0)
+    assert noise.mean_square**0.5 == pytest.approx(0.01, rel=0.1)
 
 
 def noisy_cloud(count, noise, seed):

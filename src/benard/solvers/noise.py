@@ -78,13 +78,10 @@ def outlier_thresholds(problem: Problem, noise: Mapping[str, Noise]) -> dict[str
 
 
 def _noise_of(problem: Problem, name: str, by_source: Mapping[int, _Misfits]) -> Noise:
-    """The noise that a field's misfits show. The outlier threshold is a multiple of their 90th percentile."""
+    """The noise that a field's misfits show."""
     misfits = _Misfits.joined(by_source.values())
     sizes = next(sizes for sizes in (misfits.of_tracks, misfits.single, misfits.fitted) if len(sizes))
-    threshold, first_threshold = (
-        TUNING.outlier_factor * np.quantile(sizes, 0.9),
-        _first_outlier_threshold(problem, name),
-    )
+    threshold, first_threshold = _far_out(sizes), _first_outlier_threshold(problem, name)
     if name in problem.fields_with_outliers and len(sizes) >= 20:  # Fewer misfits have no 90th percentile to speak of.
         threshold = np.clip(threshold, TUNING.least_outlier_threshold, first_threshold)
     else:
@@ -107,9 +104,15 @@ def _source_noise(misfits: _Misfits, outlier_threshold: float) -> SourceNoise:
     of a held-out value by its inverse. So their geometric mean is the noise, whatever h is.
     """
     single = misfits.single if len(misfits.single) else misfits.fitted
-    regular = _without_outliers(single, outlier_threshold)
+    # Even where the loss lets every misfit count, one that lies far out must not make all other values look noisy.
+    regular = _without_outliers(single, min(outlier_threshold, _far_out(single)))
     level = np.sqrt(np.median(misfits.fitted) * np.median(single)) / MEDIAN_OF_NORMAL
     return SourceNoise(len(regular) if len(misfits.single) else 0, float(np.mean(regular**2)), float(level))
+
+
+def _far_out(sizes: np.ndarray) -> float:
+    """The size from which a misfit stands out from the others."""
+    return float(TUNING.outlier_factor * np.quantile(sizes, 0.9))
 
 
 def _without_outliers(sizes: np.ndarray, threshold: float) -> np.ndarray:
