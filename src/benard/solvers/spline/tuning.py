@@ -95,7 +95,7 @@ class SplineTuning:
     level_rounds: tuple[int, int] = (4, 7)
     """The rounds that a level needs for its weights to adapt, and the most on the first level, which is coarse."""
 
-    useful_equation_weight: float = 0.5
+    useful_equation_weight: float = 0.1
     """Once all equations weigh this much against the data, the data's noise outweighs the discretisation's error."""
 
     last_level_steps: tuple[int, int] = (220, 1000)
