@@ -8,11 +8,11 @@ from benard.models.points import Points
 from benard.models.spline import Spline
 from benard.models.tensor import transform
 from benard.physics import pressure
-from benard.problem.boundary_layers import expected_field
 from benard.problem.reconstruction import Reconstruction
 from benard.solvers.evidence import rms
 from benard.solvers.spline.collocation import Bases
 from benard.solvers.spline.tuning import TUNING
+from benard.solvers.variances.modes import prior_mean
 from benard.solvers.warm_start import axis_maps
 
 
@@ -21,7 +21,7 @@ def first_spline(problem: Reconstruction, bases: Bases, earlier: FittedModel | N
     normalization = problem.normalization
     coefficients = {name: np.zeros([basis.size for basis in bases[name]], np.float32) for name in bases}
     for name in normalization.fields:
-        coefficients[name] += expected_field(problem, name, [basis.nodes()[0] for basis in bases[name]])
+        coefficients[name] += prior_mean(problem, name, bases[name])
     if earlier:
         maps = axis_maps(earlier.normalization, normalization)
         for name in set(earlier.normalization.fields) & set(normalization.fields):

@@ -76,6 +76,14 @@ def prior_modes(problem: Reconstruction, model: Spline, recurrent: bool) -> dict
     return modes
 
 
+def prior_mean(problem: Reconstruction, name: str, bases: Sequence[Basis]) -> np.ndarray:
+    """The coefficients that the prior expects of a field, in a shape that broadcasts.
+
+    They are its values at the nodes. Unlike a least-squares fit, those do not ring about a thin layer.
+    """
+    return expected_field(problem, name, [basis.nodes()[0] for basis in bases])
+
+
 def _smooth_modes(problem: Reconstruction, model: Spline, name: str) -> FieldModes:
     axes = problem.normalization.axes
     along_axes = [_beam_modes(basis, boundary_layers(problem, name, i)) for i, basis in enumerate(model.bases[name])]
@@ -84,8 +92,7 @@ def _smooth_modes(problem: Reconstruction, model: Spline, name: str) -> FieldMod
     squares = np.ix_(*((along_axes[i].wavenumbers / axes[i].half_width) ** 2 for i in space))
     frequencies = along_axes[0].wavenumbers / problem.wavenumbers[0] if axes[0].name == TIME else np.zeros(1)
     wavenumbers = np.sqrt(np.ravel(sum(squares)) / typical_square)
-    # Values at the nodes serve as coefficients. Unlike a least-squares fit, they do not ring about a thin layer.
-    expected = expected_field(problem, name, [basis.nodes()[0] for basis in model.bases[name]])
+    expected = prior_mean(problem, name, model.bases[name])
     return FieldModes(along_axes, frequencies, wavenumbers, model.coefficients[name], expected)
 
 
