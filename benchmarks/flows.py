@@ -68,13 +68,18 @@ KEPT = {"rolls2d": EVERY_SECOND_CELL, "water2d": EVERY_SECOND_CELL, "cavity2d": 
 
 
 def reference_flow(name: str, folder: Path = CACHE) -> xr.Dataset:
+    """One of the `SIMULATIONS`."""
+    return simulated_flow(name, SIMULATIONS[name], folder)
+
+
+def simulated_flow(name: str, case: dict[str, Any], folder: Path) -> xr.Dataset:
     """A flow's velocity, pressure and temperature, with Ra, Pr and the scaling as attributes."""
     path = folder / f"{name}.nc"
     if not path.exists():
         print(f"Simulating {name}, to keep in {folder}.", flush=True)
         folder.mkdir(parents=True, exist_ok=True)
         unfinished = folder / f"{name}-simulation.nc"
-        with benard.simulate(SIMULATIONS[name], unfinished, overwrite=True, progress=False) as simulation:
+        with benard.simulate(case, unfinished, overwrite=True, progress=False) as simulation:
             flow = simulation[[field for field in "uvwpT" if field in simulation]].load().drop_encoding()
         flow.isel(KEPT.get(name, {}), drop=True).to_netcdf(path)
         for leftover in folder.glob(f"{name}-simulation*"):

@@ -19,6 +19,7 @@ def export(
     points: int | None = None,
     times: int = 50,
     at: Mapping[str, float] | None = None,
+    std: bool = False,
     overwrite: bool = False,
 ) -> xr.Dataset:
     """Write a run's fields on an even grid over its whole box, or animate a slice of it.
@@ -34,14 +35,15 @@ def export(
         times: The number of evenly spaced times.
         at: Axes to hold fixed, in the units of the run's data, such as `{"y": 20.0}`. A parameter of the equation
             that is not named here is at the middle of its range.
+        std: Add the standard deviation of each result, such as "T_std". An ensemble always does.
         overwrite: Let `out` replace a file. A file of the run and the run's data are never replaced.
 
     Returns:
         The values that were written, in the units of the run's data.
 
     Raises:
-        InputError: A name or an axis is unknown, the run cannot be animated, the grid would not fit in memory, or
-            `out` may not be written.
+        InputError: A name or an axis is unknown, the run cannot be animated or has no error bars for `std`, the
+            grid would not fit in memory, or `out` may not be written.
 
     Example:
         Store a stagnation-point flow to within 0.1%, and write it on a finer grid.
@@ -62,4 +64,4 @@ def export(
         outputs.check_replaceable(out, run.protected_files, overwrite)
     else:
         outputs.check_output(out, run.protected_files, overwrite)
-    return export_grid(fitted, out, fields, points, times, at or {})
+    return export_grid(fitted, out, fields, points, times, at or {}, std)

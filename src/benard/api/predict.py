@@ -22,6 +22,7 @@ def predict(
     derivatives: bool = False,
     vorticity: bool = False,
     flux: bool = False,
+    std: bool = False,
     extrapolate: bool = False,
     overwrite: bool = False,
 ) -> xr.Dataset | pd.DataFrame:
@@ -38,17 +39,17 @@ def predict(
         vorticity: Add the components of the vorticity.
         flux: Add the heat flux. For the reaction-advection-diffusion equation, add the flux -k grad u + a u, and as
             "wall_flux" its outward component on a wall.
+        std: Add the standard deviation of each result, such as "T_std". An ensemble always does.
         extrapolate: Allow points outside the fitted box and ranges, where the errors are not known.
         overwrite: Let `out` replace a file. An input, a file of the run and the run's data are never replaced.
 
     Returns:
         The results in the order of the points, and in the units of the run's data. They are a DataFrame if `like` is
-        one, and otherwise a Dataset. Values inside a solid are NaN. An ensemble gives its mean, and beside each
-        result its standard deviation, such as "T_std".
+        one, and otherwise a Dataset. Values inside a solid are NaN. An ensemble gives its mean.
 
     Raises:
         InputError: A name is unknown, a point lacks a coordinate or lies outside the box, the result would not fit in
-            memory, or `out` may not be written.
+            memory, the run has no error bars for `std`, or `out` may not be written.
 
     Example:
         Store a stagnation-point flow to within 0.1%, and evaluate it between its grid points.
@@ -67,4 +68,4 @@ def predict(
     names = requested_names(run.fitted, fields, derivatives, vorticity, flux)
     if out is not None:
         outputs.check_output(Path(out), [*as_list(like), *run.protected_files], overwrite)
-    return predict_like(run.fitted, like, names, extrapolate, out)
+    return predict_like(run.fitted, like, names, extrapolate, out, std)

@@ -15,6 +15,9 @@ OverwriteRun = Annotated[bool, Option("--overwrite", help="Replace a run that is
 OverwriteFile = Annotated[bool, Option("--overwrite", help="Replace an existing file. An input is never replaced.")]
 Verbose = Annotated[bool, Option("--verbose", help="Print what is being done, besides the warnings.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress.")]
+Std = Annotated[
+    bool, Option("--std", help="Add each result's standard deviation, such as T_std. An ensemble always does.")
+]
 Extrapolate = Annotated[
     bool, Option("--extrapolate", help="Allow points outside the fitted box and ranges, where errors are not known.")
 ]

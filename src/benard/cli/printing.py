@@ -11,6 +11,9 @@ def print_summary(summary: Mapping[str, Any]) -> None:
     """Print a run's verdict with its reasons, its errors, and the numbers of its flow."""
     print(f"Verdict: {summary['verdict']} ({summary['model']}, {summary['steps']} steps, {summary['seconds']:.0f} s)")
     print(f"Estimated errors: {_format_percentages(summary['estimated_error_pct'])}")
+    trusted = [name for name, verdict in summary.get("verdict_by_field", {}).items() if verdict == "trusted"]
+    if trusted and summary["verdict"] != "trusted":
+        print(f"Trusted by themselves: {', '.join(trusted)}")
     print_list(summary["reasons"])
     if "surrogate" in summary:
         surrogate = summary["surrogate"]

@@ -22,14 +22,14 @@ def predict(
     flux: Annotated[
         bool, Option("--flux", help="Add the heat flux, or a transport equation's flux -k grad u + a u.")
     ] = False,
+    std: options.Std = False,
     extrapolate: options.Extrapolate = False,
     overwrite: options.OverwriteFile = False,
     verbose: options.Verbose = False,
 ) -> None:
     """Evaluate a run at the coordinates of a file.
 
-    The results are in that file's order, and in the units of the run's data. An ensemble gives its mean, and standard
-    deviations such as T_std.
+    The results are in that file's order, and in the units of the run's data. An ensemble gives its mean.
     """
     with reporting_errors(verbose):
         names = parse_words(fields or "")
@@ -41,6 +41,7 @@ def predict(
             derivatives=derivatives,
             vorticity=vorticity,
             flux=flux,
+            std=std,
             extrapolate=extrapolate,
             overwrite=overwrite,
         )
@@ -110,6 +111,7 @@ def export(
     ] = None,
     times: Annotated[int, Option(help="The number of evenly spaced times.")] = 50,
     at: Annotated[str, Option(help="Axes to hold fixed, in the units of the run's data, such as y=20.")] = "",
+    std: options.Std = False,
     overwrite: options.OverwriteFile = False,
     verbose: options.Verbose = False,
 ) -> None:
@@ -120,5 +122,12 @@ def export(
     """
     with reporting_errors(verbose):
         benard.export(
-            run, out, fields=parse_words(fields), points=points, times=times, at=parse_numbers(at), overwrite=overwrite
+            run,
+            out,
+            fields=parse_words(fields),
+            points=points,
+            times=times,
+            at=parse_numbers(at),
+            std=std,
+            overwrite=overwrite,
         )

@@ -13,14 +13,14 @@ import numpy as np
 import xarray as xr
 
 from benard.diagnostics.summary import Summary, percent
-from benard.diagnostics.verdict import Errors, conclude, doubts_about_steps, held_out_misfits
+from benard.diagnostics.verdict import Doubt, Errors, conclude, doubts_about_steps, held_out_misfits
 from benard.models.spread import cell_midpoints
 from benard.physics.fields import TIME
 from benard.problem.problem import Problem
 from benard.problem.terms import requests_in
 from benard.solvers.evidence import Evidence, rms
+from benard.solvers.history import FitState
 from benard.solvers.layers.validation import solution_size
-from benard.solvers.loop import FitState
 from benard.solvers.validation import Validation
 
 TRUSTED_ERROR = 0.02
@@ -48,13 +48,14 @@ def judge_solution(
         for name, values in validation.linearization.residuals.items()
     }
     sizes = {name: solution_size(values) for name, values in best.fields.items()}
-    movements = {name: float(np.abs(change).max()) for name, change in evidence.movements["steps"].items()}
+    movements = {name: float(np.abs(change).max()) for name, change in evidence.movement.items()}
     estimated = {name: max(movements[name], max(residuals.values()) / min(size, 1.0)) for name, size in sizes.items()}
     errors = Errors(estimated, held_out_misfits(problem, validation), residuals)
 
-    doubts = [*doubts_about_steps(best, FEWEST_STEPS), *_doubts_about_errors(problem, validation, errors, movements)]
+    doubts = list(doubts_about_steps(best, FEWEST_STEPS))
+    doubts += map(Doubt, _doubts_about_errors(problem, validation, errors, movements))
     if not errors.held_out:  # Data can take the place of conditions at the walls.
-        doubts += _doubts_about_walls(problem)
+        doubts += map(Doubt, _doubts_about_walls(problem))
     support = [
         f"The largest error in {name} is estimated at {error:.1e} of its size." for name, error in estimated.items()
     ]

@@ -6,13 +6,15 @@ what shows only in the whole, such as the seams between tiles.
 """
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, get_args
 
 import numpy as np
 
 from benard.compression.moments import FieldMoments
 from benard.diagnostics.ensemble import ensemble_deviation
+from benard.diagnostics.statistics import rounded
+from benard.diagnostics.statistics_errors import across_tables
 from benard.diagnostics.summary import (
     MeanStatistics,
     PackingResult,
@@ -22,9 +24,11 @@ from benard.diagnostics.summary import (
     Verdict,
     percent,
 )
-from benard.diagnostics.verdict import MOVEMENT_CAUSES, TRUSTED_ERROR
+from benard.diagnostics.verdict import TRUSTED_ERROR
+from benard.physics.fields import TIME
 
 MOST_REASONS = 8
+MOST_TIMES = 200
 
 FINAL_SEAM_FACTOR = 0.7
 """Two tiles with independent errors e differ by sqrt(2) e, so this part of their difference is the error of each."""
@@ -41,7 +45,17 @@ BYTES_PER_VALUE = 4
 COPIED_REASON = "Not in the model"
 """The first words of the reason that lists copied variables, by which a later window finds and replaces it."""
 
-WINDOW_KEYS = ("verdict", "reasons", "steps", "surrogate", "estimated_error_pct", "held_out_error_pct", "residual_pct")
+WINDOW_KEYS = (
+    "verdict",
+    "verdict_by_field",
+    "error_over_time_pct",
+    "reasons",
+    "steps",
+    "surrogate",
+    "estimated_error_pct",
+    "held_out_error_pct",
+    "residual_pct",
+)
 """The keys of a run's summary that carry over when a window of time is appended to it."""
 
 PACKED_WITHOUT_FIT = Summary(verdict="trusted", reasons=[], stopped="the tolerance is met")
@@ -56,14 +70,19 @@ def merge_members(members: Sequence[Summary], scatter: Mapping[str, float]) -> S
     tables = [member.to_dict() for member in members]
     statistics = [{key: table[key] for key in MeanStatistics.model_fields if key in table} for table in tables]
     percentages = [{key: value for key, value in table.items() if key.endswith("_pct")} for table in tables]
+    deviations = across_tables(statistics, ensemble_deviation)
+    if all("std" in table for table in tables):  # The scatter only shows what the members do not share.
+        of_posterior = across_tables([table["std"] for table in tables], _mean)
+        deviations = across_tables([deviations, of_posterior], lambda pair: np.max(pair, 0))
     summary = _worst(members).updated(
-        **_across_members(statistics, _mean),
-        **_across_members(percentages, _mean),
-        std=_across_members(statistics, ensemble_deviation),
+        **across_tables(statistics, _mean),
+        **across_tables(percentages, _mean),
+        std=deviations,
+        verdict_by_field=_worst_by_field(members),
         members=len(members),
         steps=sum(member.steps for member in members),
     )
-    doubts = _doubts_about(scatter, f": it {MOVEMENT_CAUSES['starts']}.")
+    doubts = _doubts_about(scatter, ": it depends on the starting guess. Add walls or observations.")
     return _with_findings(summary, scatter, doubts, [f"The members agree to {max(scatter.values()):.1%}."])
 
 
@@ -102,7 +121,7 @@ def merge_rayleigh_runs(runs: Mapping[float, Summary], errors_between: Mapping[s
 def with_seams(summary: Summary, first: Mapping[str, float], final: Mapping[str, float]) -> Summary:
     """Add how far neighbouring tiles disagree about each field: after their `first` sweep, and in the `final` model."""
     errors = {name: max(FINAL_SEAM_FACTOR * final[name], FIRST_SEAM_FACTOR * first.get(name, 0.0)) for name in final}
-    doubts = _doubts_about(errors, ": tiles disagree about it. Give the fit more time or fewer tiles.")
+    doubts = _doubts_about(errors, ": tiles disagree about it. Use fewer tiles.")
     support = f"Neighbouring tiles agree to {max(final.values()):.1%}."
     return _with_findings(summary, errors, doubts, [support]).updated(seam_pct=percent(final))
 
@@ -180,7 +199,9 @@ def _merge_parts(parts: Mapping[str, Summary], weights: Sequence[float]) -> Summ
         reasons = [*reasons[:MOST_REASONS], f"And {len(reasons) - MOST_REASONS} more."]
     return Summary(
         verdict=verdict,
+        verdict_by_field=_worst_by_field(summaries),
         reasons=reasons,
+        error_over_time_pct=_over_all_times([part.error_over_time_pct for part in summaries]),
         estimated_error_pct=_weighted_rms([part.estimated_error_pct for part in summaries], weights),
         held_out_error_pct=_weighted_rms([part.held_out_error_pct for part in summaries], weights),
         residual_pct=_weighted_rms([part.residual_pct for part in summaries], weights),
@@ -202,15 +223,27 @@ def _mean(values: Sequence[Any]) -> np.ndarray:
     return np.mean(values, 0)
 
 
-def _across_members(values: Sequence[Any], function: Callable[[Sequence[Any]], np.ndarray]) -> Any:
-    """Apply a function to the members' values of each number that all of them have, through nested tables."""
-    first = values[0]
-    if isinstance(first, Mapping):
-        common_keys = [key for key in first if all(key in table for table in values)]
-        return {key: _across_members([table[key] for table in values], function) for key in common_keys}
-    if isinstance(first, str) or None in values:
-        return first
-    return function(values).tolist()
+def _worst_by_field(summaries: Sequence[Summary]) -> dict[str, Verdict]:
+    """Each field's worst verdict. A part that has none by field counts with its whole one."""
+    names = dict.fromkeys(name for summary in summaries for name in summary.estimated_error_pct)
+    return {
+        name: max((own.verdict_by_field.get(name, own.verdict) for own in summaries), key=get_args(Verdict).index)
+        for name in names
+    }
+
+
+def _over_all_times(tables: Sequence[Mapping[str, list[float]] | None]) -> dict[str, list[float]] | None:
+    """At each time of any part, the RMS error of the parts that reach it. All parts must have theirs."""
+    curves = [table for table in tables if table]
+    if len(curves) < len(tables):
+        return None
+    times = np.unique(np.concatenate([curve[TIME] for curve in curves]))
+    times = times[np.unique(np.linspace(0, len(times) - 1, MOST_TIMES).round().astype(int))]
+    merged = {TIME: times.tolist()}
+    for name in (name for name in curves[0] if name != TIME and all(name in curve for curve in curves)):
+        errors = np.array([np.interp(times, curve[TIME], curve[name], np.nan, np.nan) for curve in curves])
+        merged[name] = rounded(np.sqrt(np.nanmean(errors**2, 0)), 3)
+    return merged
 
 
 def _doubts_about(errors: Mapping[str, float], advice: str) -> list[str]:
@@ -237,6 +270,13 @@ def _with_findings(
         verdict, reasons = "doubtful", list(doubts)
     else:
         verdict, reasons = "trusted", [*support, *summary.reasons]
+    # A doubt that no field's own error explains falls on all of them.
+    too_large = [name for name, error in errors.items() if not error <= TRUSTED_ERROR]
+    by_field = {name: summary.verdict_by_field.get(name, summary.verdict) for name in estimates | raised}
+    by_field |= {name: "doubtful" for name in too_large or (by_field if doubts else ()) if by_field[name] == "trusted"}
     return summary.updated(
-        verdict=verdict, reasons=list(dict.fromkeys(reasons)), estimated_error_pct=estimates | raised
+        verdict=verdict,
+        verdict_by_field=by_field,
+        reasons=list(dict.fromkeys(reasons)),
+        estimated_error_pct=estimates | raised,
     )

@@ -18,22 +18,28 @@ GRID_POINTS = {"spline": 1_200_000, "tiles": 600_000, "mlp": 60_000}
 MOST_NODES = 128
 """The most quadrature nodes along one axis."""
 
+ROUGH_FACTOR = 3
+"""A grid with so many times fewer nodes along an axis still gives the size of a change in a mean."""
+
 
 class Quadrature:
     """The midpoint rule in time and along periodic axes, and Gauss's rule along the others.
 
     Along any axis for which `lines` in the unit box are given, those nodes are used, with equal weights.
-    The `weights` sum to one, and are zero inside solids.
+    With `only_fine`, all axes but that one get fewer nodes. The `weights` sum to one, and are zero inside solids.
     """
 
-    def __init__(self, fitted: FittedModel, lines: Mapping[str, np.ndarray] | None = None) -> None:
+    def __init__(
+        self, fitted: FittedModel, lines: Mapping[str, np.ndarray] | None = None, only_fine: str | None = None
+    ) -> None:
         normalization, lines = fitted.normalization, lines or {}
         size = GRID_POINTS[fitted.model.kind]
         if TIME in normalization.axis_names:
             size *= 2  # Time gets half as many nodes as the other axes.
-        count = min(round(size ** (1 / len(normalization.axes))), MOST_NODES)
+        fine_count = min(round(size ** (1 / len(normalization.axes))), MOST_NODES)
         columns, weights = [], []
         for axis in normalization.axes:
+            count = fine_count if only_fine in (None, axis.name) else max(fine_count // ROUGH_FACTOR, 6)
             if axis.name in lines:
                 nodes, axis_weights = lines[axis.name], np.ones(len(lines[axis.name]))
             elif axis.name == TIME:

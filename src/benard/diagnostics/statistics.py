@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.signal import periodogram
 
-from benard.diagnostics.quadrature import Quadrature
+from benard.diagnostics.quadrature import ROUGH_FACTOR, Quadrature
 from benard.diagnostics.quantities import quantities
 from benard.diagnostics.summary import BoussinesqCheck, FlowStatistics, Histogram, NusseltNumbers
 from benard.models.fitted import FittedModel
@@ -40,8 +40,10 @@ class Plate(NamedTuple):
     gradient: float
 
 
-def flow_statistics(fitted: FittedModel) -> FlowStatistics:
+def flow_statistics(fitted: FittedModel, rough: bool = False) -> FlowStatistics:
     """Means over the fluid and over time. They are empty for a model that is no flow.
+
+    `rough` ones come from fewer points, and have their profiles at the same heights.
 
     The height H is the cell's extent from plate to plate, or along gravity if it has no plates, and
 
@@ -54,7 +56,7 @@ def flow_statistics(fitted: FittedModel) -> FlowStatistics:
     names, plate_axis = flow.carried_fields(axes), _plate_axis(fitted, flow)
     height_axis = plate_axis or flow.up
     height = 2 * normalization.axis(height_axis).half_width
-    grid = Quadrature(fitted)
+    grid = Quadrature(fitted, only_fine=height_axis if rough else None)
     f = grid.fields(names, gradients=True)
 
     averaged = {"dissipation": available["dissipation"]}
@@ -73,9 +75,9 @@ def flow_statistics(fitted: FittedModel) -> FlowStatistics:
     statistics = FlowStatistics(
         Re=speed * height / flow.viscosity.at(fitted.parameters),
         units={key: unit for key, unit in units.items() if unit},
-        profiles={key: _rounded(profile) for key, profile in profiles.items()},
-        pdfs={name: _histogram(grid, name, f[name]) for name in names},
-        spectra=_spectra(fitted, names, next(axis for axis in spatial(axes) if axis != height_axis)),
+        profiles={key: rounded(profile) for key, profile in profiles.items()},
+        pdfs={name: _histogram(grid, name, f[name]) for name in names if not rough},
+        spectra=_spectra(fitted, names, next(axis for axis in spatial(axes) if axis != height_axis), rough),
     ).updated(**{key: averaged[key].to_user_units(mean) for key, mean in means.items()})
     if not temperature:
         return statistics
@@ -99,9 +101,9 @@ def flow_statistics(fitted: FittedModel) -> FlowStatistics:
     return statistics
 
 
-def _rounded(values: np.ndarray) -> list[float]:
-    """An array as a flat list with seven digits, which keeps the summary's file small."""
-    return [float(f"{value:.7g}") for value in np.nan_to_num(np.ravel(values))]
+def rounded(values: np.ndarray, digits: int = 7) -> list[float]:
+    """An array as a flat list with few digits, which keeps the summary's file small."""
+    return [float(f"{value:.{digits}g}") for value in np.nan_to_num(np.ravel(values))]
 
 
 def _field_profiles(grid: Quadrature, f: Fields, names: Sequence[str], axis: str) -> dict[str, np.ndarray]:
@@ -121,7 +123,7 @@ def _histogram(grid: Quadrature, name: str, values: np.ndarray) -> Histogram:
     fluid = weights > 0
     values = grid.fitted.units.from_model(name, values[fluid])
     density, edges = np.histogram(values, HISTOGRAM_BINS, density=True, weights=weights[fluid])
-    return Histogram(value=_rounded((edges[1:] + edges[:-1]) / 2), density=_rounded(density))
+    return Histogram(value=rounded((edges[1:] + edges[:-1]) / 2), density=rounded(density))
 
 
 def _plate_axis(fitted: FittedModel, flow: Flow) -> str | None:
@@ -211,11 +213,14 @@ def _boussinesq_check(fitted: FittedModel, temperature: Scalar, cold: float, hot
     )
 
 
-def _spectra(fitted: FittedModel, names: Sequence[str], along: str) -> dict[str, str | list[float]]:
+def _spectra(fitted: FittedModel, names: Sequence[str], along: str, rough: bool) -> dict[str, str | list[float]]:
     """Each field's variance per unit of wavenumber along one axis, averaged over the lines that cross no solid."""
     normalization, units = fitted.normalization, fitted.units
     axis, index = normalization.axis(along), normalization.axis_names.index(along)
-    nodes = {name: cell_midpoints(SPECTRUM_LINES) for name in normalization.axis_names}
+    nodes = {
+        name: cell_midpoints(SPECTRUM_LINES // ROUGH_FACTOR if rough else SPECTRUM_LINES)
+        for name in normalization.axis_names
+    }
     grid = Quadrature(fitted, nodes | {along: cell_midpoints(SPECTRUM_NODES)})
     spectra: dict[str, str | list[float]] = {"axis": along}
     all_fluid = np.moveaxis(grid.weights > 0, index, -1).all(-1)
@@ -227,5 +232,5 @@ def _spectra(fitted: FittedModel, names: Sequence[str], along: str) -> dict[str,
         lines = units.from_model(name, np.moveaxis(f[name], index, -1)[all_fluid], difference=True)
         wavenumbers, power = periodogram(lines, nodes_per_length, "boxcar" if axis.periodic else "hann")
         # The first entry, at wavenumber zero, is left out.
-        spectra |= {"wavenumber": _rounded(wavenumbers[1:]), name: _rounded(power.mean(0)[1:])}
+        spectra |= {"wavenumber": rounded(wavenumbers[1:]), name: rounded(power.mean(0)[1:])}
     return spectra

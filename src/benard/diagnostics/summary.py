@@ -72,7 +72,7 @@ class Histogram(Table):
 
 
 class MeanStatistics(Table):
-    """The statistics that an ensemble averages over its members."""
+    """The statistics that have a standard deviation, and that an ensemble averages over its members."""
 
     Re: float | None = None
     """The Reynolds number, from the RMS speed and the height of the cell."""
@@ -185,16 +185,22 @@ class Judgement(Table):
 
     verdict: Verdict
     """Whether the result is "trusted" or "doubtful", or the fit has "failed"."""
+    verdict_by_field: dict[str, Verdict] = {}
+    """The same for each field by itself. A good velocity may be trusted beside a doubtful temperature."""
     reasons: list[str]
     """What supports a trusted result, or what is wrong with any other and how to mend it."""
     estimated_error_pct: Percentages = {}
     """Each field's estimated error, in percent. For a solved equation, it is the largest error against the size."""
+    error_parts_pct: dict[str, Percentages] | None = None
+    """For a spline, the parts of those errors, which add in squares: `posterior`, `convergence` and `resolution`."""
+    error_over_time_pct: dict[str, list[float]] | None = None
+    """For a spline, some times `t` from the first snapshot to the last, and each field's estimated error at those."""
     held_out_error_pct: Percentages = {}
     """Each observed field's misfit at the values that were kept out of the fit, in percent."""
     residual_pct: Percentages = {}
     """The residual of each equation and wall condition, in percent of the size of its terms."""
     movement_pct: dict[str, Percentages] | None = None
-    """By how much each field would still change with more `steps`, finer `levels` or other `starts`, in percent."""
+    """For a solved equation, by how much each field still changed in the last `steps`, in percent."""
     noise_pct: Percentages | None = None
     """The noise of each observed field, estimated from the misfits, in percent."""
     wild_pct: Percentages | None = None
@@ -231,7 +237,7 @@ class RunDetails(Table):
     runs: list[RayleighRun] | None = None
     """For a model of several Rayleigh numbers, the result at each one."""
     std: MeanStatistics | None = None
-    """For an ensemble, each statistic's standard deviation over the members, widened so that two cover 95%."""
+    """The standard deviation of each statistic, profile and unknown number, for a spline or an ensemble."""
 
 
 # Pydantic lists the keys of the last base first, so the file begins with the verdict.

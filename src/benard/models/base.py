@@ -64,6 +64,15 @@ class Model(ABC):
     def arrays(self) -> Mapping[str, np.ndarray]:
         """The arrays that the model is stored as. `stored.schema` lists them."""
 
+    @property
+    def error_count(self) -> int:
+        """The number of its error fields. It is zero for a model without a posterior."""
+        return 0
+
+    def shifted(self, index: int, factor: float) -> "Model":
+        """The model plus a multiple of one of its error fields. If it has no such field, it stays as it is."""
+        return self
+
     def at(self, field: str, points: Points, flat: np.ndarray) -> np.ndarray:
         """A field's values at some of the points, by flat index."""
         return self.evaluate([(field, ())], points.take(flat))[field, ()]

@@ -1,6 +1,6 @@
 """A fitted model with all that it needs to stand alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -33,7 +33,7 @@ class FittedModel:
     other_members: tuple[Model, ...] = ()
     """The members of an ensemble besides `model`."""
     shared_errors: dict[str, float] = field(default_factory=dict)
-    """For each field, the RMS error that all members may share, and that their spread therefore misses."""
+    """In an ensemble of format 1, each field's RMS error that all members may share, and that their scatter misses."""
     field_units: dict[str, str] = field(default_factory=dict)
     """The units of stored variables that no equation reads, such as a salinity."""
 
@@ -55,6 +55,11 @@ class FittedModel:
         if not self.other_members:
             return [self]
         return [replace(self, model=model, other_members=()) for model in (self.model, *self.other_members)]
+
+    def shifted_pairs(self) -> Iterator[tuple["FittedModel", "FittedModel"]]:
+        """For each of its error fields, the model plus and minus that field."""
+        for index in range(self.model.error_count):
+            yield replace(self, model=self.model.shifted(index, 1)), replace(self, model=self.model.shifted(index, -1))
 
     @cached_property
     def parameters(self) -> dict[str, float]:

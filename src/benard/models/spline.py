@@ -11,6 +11,7 @@ import numpy as np
 
 from benard.models.base import Model
 from benard.models.basis import CONSTANT, Basis
+from benard.models.error_fields import ErrorFields
 from benard.models.normalization import Normalization
 from benard.models.points import Points
 from benard.models.tensor import along, transform
@@ -35,7 +36,19 @@ class Spline(Model):
     normalization: Normalization
     bases: dict[str, tuple[Basis, ...]]
     coefficients: dict[str, np.ndarray]
+    errors: ErrorFields | None = None
     kind = "spline"
+
+    @property
+    def error_count(self) -> int:
+        return len(self.errors) if self.errors else 0
+
+    def shifted(self, index: int, factor: float) -> "Spline":
+        if not self.errors or index >= len(self.errors):
+            return self
+        change = self.errors.coefficients(index)
+        coefficients = {name: own + np.float32(factor) * change[name] for name, own in self.coefficients.items()}
+        return Spline(self.normalization, self.bases, coefficients)
 
     def evaluate(self, requests: Sequence[Request], points: Points) -> dict[Request, np.ndarray]:
         outputs = {}
@@ -128,6 +141,8 @@ class Spline(Model):
                 for axis, basis in zip(self.normalization.axis_names, self.bases[name])
             }
             arrays[f"degrees_{i}"] = np.array([basis.degree for basis in self.bases[name]])
+            if self.errors:
+                arrays |= {f"error_codes_{i}": self.errors.codes[name], f"error_steps_{i}": self.errors.steps[name]}
         return arrays
 
     @classmethod
@@ -140,4 +155,9 @@ class Spline(Model):
             )
             for i, name in enumerate(normalization.outputs)
         }
-        return cls(normalization, bases, {name: arrays[f"core_{i}"] for i, name in enumerate(normalization.outputs)})
+
+        def by_output(prefix: str) -> dict[str, np.ndarray]:
+            return {name: arrays[f"{prefix}_{i}"] for i, name in enumerate(normalization.outputs)}
+
+        errors = ErrorFields(by_output("error_codes"), by_output("error_steps")) if "error_steps_0" in arrays else None
+        return cls(normalization, bases, by_output("core"), errors)

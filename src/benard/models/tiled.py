@@ -9,7 +9,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,18 @@ class Tiled(Model):
         """A function from the number of a tile to its model, which reads the file if need be."""
         files = self.files
         return lru_cache(TILES_IN_MEMORY)(lambda index: files[index].read_model())
+
+    @cached_property
+    def error_count(self) -> int:
+        counts = [self.tile(index).model.error_count for index in range(len(self.files))]
+        return max(counts) if all(counts) else 0
+
+    def shifted(self, index: int, factor: float) -> "Tiled":
+        def read_shifted(number: int) -> FittedModel:
+            return replace(self.tile(number), model=self.tile(number).model.shifted(index, factor))
+
+        files = [replace(file, read_model=partial(read_shifted, number)) for number, file in enumerate(self.files)]
+        return replace(self, files=files)
 
     def covers(self, points: Points) -> Iterator[tuple[int, Any, Points]]:
         """The tiles that have weight at any of the points, which are in the model's units.

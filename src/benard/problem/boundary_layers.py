@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from benard.physics.fields import SPACE, velocity_along
+from benard.problem.lone_plate import lone_plates, uniform_change
 from benard.problem.reconstruction import Reconstruction
 from benard.problem.walls import wall_values
 
@@ -47,9 +48,13 @@ def boundary_layers(problem: Reconstruction, field: str, axis_index: int) -> Bou
 def expected_field(problem: Reconstruction, field: str, lines: Sequence[np.ndarray]) -> np.ndarray:
     """A scaled field before any data are fitted, on a grid. It has the length one along axes where it is constant.
 
-    It is zero, which is the field's mean. Only a scalar that a face holds at a known value decays from that value.
+    It is the field's mean, which is zero except beside a lone plate. A scalar that a face holds at a known value
+    decays from that value.
     """
     normalization, mesh = problem.normalization, np.ix_(*lines)
+    bulk = uniform_change(
+        problem, {plate.scalar: plate.sign * plate.difference for plate in lone_plates(problem)}, field, lines
+    )
     weighted_values = total_weight = np.zeros((1,) * len(lines))
     is_scalar = bool(problem.flow and field in (scalar.name for scalar in problem.flow.scalars))
     for wall in problem.walls if is_scalar else ():
@@ -58,5 +63,5 @@ def expected_field(problem: Reconstruction, field: str, lines: Sequence[np.ndarr
             thickness = SLOPE_THICKNESS * boundary_layers(problem, field, index).thickness
             weight = np.exp(-np.maximum(1 - wall.side * mesh[index], 0) / thickness)
             value = (wall_values(wall, normalization.axes).mean() - scale.offset) / scale.size
-            weighted_values, total_weight = weighted_values + weight * value, total_weight + weight
-    return (weighted_values / np.maximum(total_weight, 1)).astype(np.float32)  # In a corner, the walls share it.
+            weighted_values, total_weight = weighted_values + weight * (value - bulk), total_weight + weight
+    return (bulk + weighted_values / np.maximum(total_weight, 1)).astype(np.float32)  # In a corner, the walls share it.

@@ -10,7 +10,6 @@ class RandomStream:
     HELD_OUT = 1
     TRACERS = 1
     FIRST_WEIGHTS = 2
-    SECOND_START = 2
     BATCHES = 3
     FIXED_POINTS = 4
     PARAMETER_SETS = 5
@@ -18,3 +17,4 @@ class RandomStream:
     RESIDUAL_POOL = 7
     BOOTSTRAP = 8
     MEMBER_START = 9
+    POSTERIOR = 10

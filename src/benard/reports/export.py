@@ -16,6 +16,7 @@ from benard.physics.fields import FIELDS, TIME, VELOCITY, spatial
 from benard.reports.animation import ANIMATION_SUFFIX, PANELS_PER_ROW, animate
 from benard.runs.prediction import evaluate_at
 from benard.runs.queries import grid_query
+from benard.units import DEVIATION
 
 POINTS_IN_3D = 64
 POINTS_IN_2D = 192
@@ -36,6 +37,7 @@ def export_grid(
     points: int | None,
     times: int,
     at: Mapping[str, float],
+    std: bool = False,
 ) -> xr.Dataset:
     """Evaluate a model on an even grid, and write that to `out`. `benard.export` describes the options."""
     axes = fitted.normalization.axis_names
@@ -60,13 +62,14 @@ def export_grid(
     query = query.assign_coords({name: query[name].copy(data=value) for name, value in at.items()})
     default_names = _animated_names(fitted, space) if is_animation else _exported_names(fitted)
     names = list(dict.fromkeys(fields or default_names))
+    shown = [*names, *(name + DEVIATION for name in names if std)]
     if is_animation:
-        needed = BYTES_PER_PANEL_ROW * math.ceil(len(names) / PANELS_PER_ROW) * times
+        needed = BYTES_PER_PANEL_ROW * math.ceil(len(shown) / PANELS_PER_ROW) * times
         require_memory(needed, f"An animation of {times:,} times", "Ask for fewer times or fields")
 
-    grid = evaluate_at(fitted, query, names, extrapolate=False, with_std=True, out=out).transpose(*counts)
+    grid = evaluate_at(fitted, query, names, False, std or bool(fitted.other_members), out).transpose(*counts)
     if is_animation:
-        animate(grid[names].transpose(TIME, *space), out)
+        animate(grid[shown].transpose(TIME, *space), out)
     else:
         outputs.write(grid, out)
     return grid

@@ -62,7 +62,7 @@ def losses(history: pd.DataFrame) -> Figure:
     figure, axes = panels(2, height=3.8)
     if len(history) > 1:
         # Leave out the state before the first step, and the rounds of the second start, which only tests the fit.
-        history = history[history["kept"] & (history["step"] > 0)]
+        history = history[history["step"] > 0]
     titles = {"trained_": "At the training points", "checked_": "At the validation points"}
     terms = list(dict.fromkeys(name.split("_", 1)[1] for name in history if name.startswith(tuple(titles))))
     for panel, (prefix, title) in zip(axes, titles.items()):

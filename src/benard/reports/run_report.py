@@ -59,7 +59,9 @@ def write_report(run: Run, truth: Sources | None) -> Path:
 def _sample(fitted: FittedModel, unit_lines: Mapping[str, np.ndarray], derived: Sequence[str] = ()) -> xr.Dataset:
     """The fields and some derived quantities on the grid of these lines, which run from -1 to 1 across the box."""
     names = [*fitted.normalization.fields, *derived]
-    grid = evaluate_at(fitted, grid_query(fitted, unit_lines), names, extrapolate=False, with_std=True)
+    grid = evaluate_at(
+        fitted, grid_query(fitted, unit_lines), names, extrapolate=False, with_std=bool(fitted.other_members)
+    )
     return grid.transpose(*unit_lines)
 
 
@@ -103,12 +105,13 @@ def _flow_sections(diagnostics: xr.Dataset, plane: xr.Dataset) -> Iterator[Secti
     views = [slice_axes]
     if TIME in diagnostics.dims and TIME not in slice_axes:
         views.append((TIME, slice_axes[-1]))
-    yield (
-        "Where the data say little",
-        "How much each field still changes between steps, resolutions and first guesses, in % of its standard "
-        "deviation. The maps show the RMS over the other axes. More data in the bright parts would help most.",
-        figures.maps([_rms_maps(diagnostics, "uncertainty_", view) for view in views], signed=False),
-    )
+    if any(str(name).startswith("uncertainty_") for name in diagnostics):
+        yield (
+            "Where the data say little",
+            "Each field's estimated error, in % of its standard deviation. The maps show the RMS over the other axes. "
+            "More data in the bright parts would help most.",
+            figures.maps([_rms_maps(diagnostics, "uncertainty_", view) for view in views], signed=False),
+        )
     yield (
         "Residuals",
         "Each equation's residual, in % of the size of its terms. The maps show the RMS over the other axes.",

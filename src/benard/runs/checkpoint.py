@@ -9,8 +9,7 @@ from benard.io.storage import group, write_archive
 from benard.io.stored.schema import Checkpoint, FitRecord, StoredRound, StoredSolver
 from benard.runs.model_file import RESTORERS, stored_normalization
 from benard.solvers.budget import Budget
-from benard.solvers.history import HistoryEntry, Stage
-from benard.solvers.loop import FitState
+from benard.solvers.history import FitState, HistoryEntry, Stage
 from benard.solvers.solver import Solver, SolverState
 
 
@@ -27,7 +26,7 @@ class Snapshot:
             seconds_in_steps=budget.seconds_in_steps,
             history=[_stored_round(entry) for entry in fit.history],
         )
-        seconds_left = max(budget.seconds_left, 1.0) if budget.timed else None
+        seconds_left = max(budget.seconds_to_deadline, 1.0) if budget.timed else None
         spent = {"steps": budget.steps, "steps_done": budget.steps_taken, "seconds_left": seconds_left}
         self.header = Checkpoint(record=record.model_copy(update=spent), solver=stored)
         # The prefixes are part of the stored format, which io/stored/schema.py describes.
@@ -37,7 +36,6 @@ class Snapshot:
             "best": {} if fit.best is fit.model else fit.best.arrays(),
         }
         groups |= {f"check {i}": entry.fields for i, entry in enumerate(fit.history)}
-        groups |= {f"ends {i}": entry.end_fields for i, entry in enumerate(fit.history)}
         self.arrays = {f"{prefix}:{name}": array for prefix, arrays in groups.items() for name, array in arrays.items()}
 
     def write(self, path: Path) -> None:
@@ -51,10 +49,7 @@ def restore_fit(checkpoint: Checkpoint, arrays: Mapping[str, np.ndarray], solver
     restore_model = RESTORERS[stored.kind]
     model = restore_model(normalization, group(arrays, "model"))
     best = restore_model(normalization, group(arrays, "best")) if group(arrays, "best") else model
-    history = [
-        _restored_round(row, group(arrays, f"check {i}"), group(arrays, f"ends {i}"))
-        for i, row in enumerate(stored.history)
-    ]
+    history = [_restored_round(row, group(arrays, f"check {i}")) for i, row in enumerate(stored.history)]
     solver.restore(SolverState(stored.numbers, group(arrays, "method")))
     budget.spend(record.steps_done, stored.seconds_in_steps)
     return FitState(model, best, stored.best_index, history)
@@ -66,7 +61,6 @@ def _stored_round(entry: HistoryEntry) -> StoredRound:
         seconds=entry.seconds,
         stage_label=entry.stage.label,
         stage_number=entry.stage.number,
-        second_start=entry.stage.second_start,
         validation_loss=entry.validation_loss,
         training_terms=entry.training_terms,
         validation_terms=entry.validation_terms,
@@ -74,15 +68,14 @@ def _stored_round(entry: HistoryEntry) -> StoredRound:
     )
 
 
-def _restored_round(row: StoredRound, fields: dict[str, np.ndarray], end_fields: dict[str, np.ndarray]) -> HistoryEntry:
+def _restored_round(row: StoredRound, fields: dict[str, np.ndarray]) -> HistoryEntry:
     return HistoryEntry(
         step=row.step,
         seconds=row.seconds,
-        stage=Stage(row.stage_label, row.stage_number, row.second_start),
+        stage=Stage(row.stage_label, row.stage_number),
         validation_loss=row.validation_loss,
         training_terms=row.training_terms,
         validation_terms=row.validation_terms,
         fields=fields,
-        end_fields=end_fields,
         gradient_norms=row.gradient_norms,
     )

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from benard.diagnostics.ensemble import shared_error_and_scatter
+from benard.diagnostics.ensemble import scatter_of
 from benard.diagnostics.maps import rms_over_members
 from benard.diagnostics.merging import merge_members
 from benard.io.stored.schema import Checkpoint, FitRecord
@@ -86,14 +86,14 @@ def _publish(folder: RunFolder, members: Sequence[Run], record: FitRecord, optio
     """Write the members as one model with one summary, and keep each member's own run beside it."""
     summaries = [read_summary(member) for member in members]
     fitted = replace(members[0].fitted, other_members=tuple(member.fitted.model for member in members[1:]))
-    shared_errors, scatter = shared_error_and_scatter(fitted, summaries)
+    scatter = scatter_of(fitted)
     diagnostics = rms_over_members([member.diagnostics for member in members])
     steps_when_paused = [summary.steps for summary in summaries if summary.stopped == TIME_USED_UP]
     # The record counts the steps of the slowest paused member, so that a resumed fit sees whether any are left.
     progress = {"steps_done": min(steps_when_paused, default=record.steps or 0), "seconds_left": None}
 
     with folder.publishing() as scratch_path:
-        write_model(replace(fitted, shared_errors=shared_errors), scratch_path(MODEL))
+        write_model(fitted, scratch_path(MODEL))
         for number, member in enumerate(members, 1):
             for name in RunFolder(member.path).files():
                 shutil.copyfile(member.path / name, scratch_path(f"{MEMBERS}/{number}/{name}"))

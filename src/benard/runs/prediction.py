@@ -12,6 +12,7 @@ import xarray as xr
 
 from benard.config.case import FLOW_KEYS
 from benard.diagnostics.ensemble import ensemble_deviation
+from benard.diagnostics.error_bars import ErrorBars, require_error_bars
 from benard.diagnostics.quantities import Quantity, quantities
 from benard.errors import InputError, suggestion
 from benard.io import outputs
@@ -50,11 +51,14 @@ def predict_like(
     names: Sequence[str],
     extrapolate: bool = False,
     out: str | Path | None = None,
+    std: bool = False,
 ) -> xr.Dataset | pd.DataFrame:
     """Evaluate the named quantities at the points of `like`, and write them to `out` if it is given."""
     if isinstance(like, Mapping) and not isinstance(like, xr.Dataset):
         like = xr.Dataset(coords=like)
-    prediction = evaluate_at(fitted, read_query(fitted, like), names, extrapolate, with_std=True, out=out)
+    prediction = evaluate_at(
+        fitted, read_query(fitted, like), names, extrapolate, std or bool(fitted.other_members), out
+    )
     if out is not None:
         outputs.write(prediction, Path(out))
     if isinstance(like, pd.DataFrame):
@@ -91,7 +95,7 @@ def evaluate_at(
 ) -> xr.Dataset:
     """The named quantities at the points of a query, in the user's units. They are NaN inside a solid.
 
-    An ensemble gives its mean, and with `with_std` its standard deviations too. `out` is the file that the caller
+    An ensemble gives its mean. `with_std` adds the standard deviations. `out` is the file that the caller
     will write the result to, which counts toward the memory that is needed.
     """
     normalization = fitted.normalization
@@ -101,7 +105,8 @@ def evaluate_at(
     points, dims = locate(fitted.units.dataset_to_model(coordinates), axes)
 
     result_names = list(names)
-    if with_std and fitted.other_members:
+    if with_std:
+        require_error_bars(fitted)
         result_names += [name + DEVIATION for name in names]
     if not 0 < points.size * len(result_names) <= MOST_VALUES:
         raise InputError(
@@ -112,14 +117,23 @@ def evaluate_at(
     _check_memory(fitted, points, result_names, len(requests), out)
 
     values: dict[str, np.ndarray] = {name: np.empty(points.shape, _precision(fitted, name)) for name in result_names}
+    error_bars = [ErrorBars(member, names) for member in fitted.members if with_std and member.model.error_count]
     for index, chunk in _chunks(points):
+        posteriors = [own.at(chunk) for own in error_bars]
         for name, by_member in _member_values(fitted, wanted, requests, chunk):
             values[name][index] = np.mean(by_member, 0) if fitted.other_members else by_member[0]
-            if name + DEVIATION in values:
-                # The members' scatter does not show an error that they all share.
-                common_error = fitted.units.from_model(name, fitted.shared_errors.get(name, 0.0), difference=True)
-                values[name + DEVIATION][index] = np.hypot(ensemble_deviation(by_member), common_error)
+            if with_std:
+                values[name + DEVIATION][index] = _deviation(fitted, name, by_member, [own[name] for own in posteriors])
     return _as_dataset(fitted, wanted, values, query, dims)
+
+
+def _deviation(fitted: FittedModel, name: str, by_member: Sequence[Any], posteriors: Sequence[Any]) -> np.ndarray:
+    """The RMS of the members' own standard deviations, or their scatter where that is larger."""
+    deviation = np.sqrt(np.mean(np.square(posteriors), 0)) if posteriors else 0.0
+    if fitted.other_members:
+        shared_error = fitted.units.from_model(name, fitted.shared_errors.get(name, 0.0), difference=True)
+        deviation = np.maximum(deviation, np.hypot(ensemble_deviation(by_member), shared_error))
+    return np.where(np.isnan(by_member[0]), np.nan, deviation)
 
 
 def _quantities_named(fitted: FittedModel, names: Sequence[str]) -> dict[str, Quantity]:

@@ -14,8 +14,7 @@ from benard.runs.folder import CASE, CHECKPOINT, DIAGNOSTICS, HISTORY, MODEL, PL
 from benard.runs.model_file import write_model
 from benard.runs.results import write_diagnostics, write_summary
 from benard.solvers.budget import Budget
-from benard.solvers.history import HistoryEntry
-from benard.solvers.loop import FitState
+from benard.solvers.history import FitState, HistoryEntry
 from benard.solvers.solver import Solver
 from benard.solvers.validation import Validation
 from benard.units import Units
@@ -42,10 +41,13 @@ class Recorder:
             self._save(fit)
 
     def close(self, fit: FitState, validation: Validation, started: float) -> None:
-        """Save the fit, judge it, and write its summary and maps. `started` is the clock's reading at its start."""
+        """Save the fit, judge it, and write its error fields, summary and maps.
+
+        `started` is the clock's reading at its start.
+        """
         self._save(fit)
-        evidence = self.solver.evidence(fit.history, fit.best_index)
-        summary, maps = judge_fit(self.problem, fit, validation, evidence, self.units)
+        evidence = self.solver.evidence(fit, validation)
+        fitted, summary, maps = judge_fit(self.problem, fit, validation, evidence, self.units)
         summary = summary.updated(
             steps=self.budget.steps_taken,
             seed=self.record.seed,
@@ -53,6 +55,8 @@ class Recorder:
             notes=self.record.notes,
         )
         with self.folder.publishing(keep=(MODEL, CHECKPOINT, CASE, HISTORY)) as scratch_path:
+            if fitted.model.error_count:
+                write_model(fitted, scratch_path(MODEL))
             write_diagnostics(scratch_path(DIAGNOSTICS), maps)
             write_summary(scratch_path(SUMMARY), summary)
 
@@ -72,7 +76,7 @@ def _history_table(history: Sequence[HistoryEntry]) -> pd.DataFrame:
     rows = []
     for entry in history:
         row = {"step": entry.step, "seconds": round(entry.seconds, 2), "stage": entry.stage.label}
-        row |= {"kept": not entry.stage.second_start, "validation_loss": entry.validation_loss}
+        row |= {"validation_loss": entry.validation_loss}
         row |= {f"trained_{term}": value for term, value in entry.training_terms.items()}
         row |= {f"checked_{term}": value for term, value in entry.validation_terms.items()}
         for term, norms in entry.gradient_norms.items():

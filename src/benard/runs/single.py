@@ -24,8 +24,8 @@ from benard.runs.inputs import ModelInputs
 from benard.runs.model_file import read_model, restored_normalization
 from benard.runs.recording import Recorder
 from benard.solvers.budget import Budget
-from benard.solvers.history import SHORT_OF_MEMORY
-from benard.solvers.loop import FitState, Loop
+from benard.solvers.history import SHORT_OF_MEMORY, FitState
+from benard.solvers.loop import Loop
 from benard.solvers.selection import solver_for
 
 CLOSING_SECONDS = 2.0

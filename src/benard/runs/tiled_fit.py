@@ -13,6 +13,7 @@ from benard.compression.packing import Packing
 from benard.diagnostics import merging
 from benard.diagnostics.maps import stitch_tiles
 from benard.diagnostics.statistics import flow_statistics
+from benard.diagnostics.statistics_errors import statistics_deviations
 from benard.diagnostics.summary import Summary
 from benard.errors import InputError
 from benard.io import outputs
@@ -44,7 +45,7 @@ LEAST_SECONDS = 10.0
 """A tile takes about this long to compile and to judge in its first sweep."""
 
 CLOSING_SECONDS = 3.0
-CLOSING_SECONDS_PER_TILE = 0.2
+CLOSING_SECONDS_PER_TILE = 0.5
 """Kept back from the time budget, to blend the tiles and to judge the whole."""
 
 
@@ -246,7 +247,7 @@ def _judge(tiling: Tiling, tiles: FinishedTiles, whole: FittedModel, earlier_til
         moments = _moments_with_errors(tiling, tiles, tiles.packing, whole)
         summary = merging.with_packing(summary, tiles.packing.tolerance, moments, file_size, earlier)
     if set(tiling.fields) >= set(tiling.flow.carried_fields(tiling.data.axis_names)):
-        summary = summary.updated(**dict(flow_statistics(whole)))
+        summary = summary.updated(**dict(flow_statistics(whole)), std=statistics_deviations(whole))
     return summary
 
 

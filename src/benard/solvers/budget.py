@@ -34,6 +34,8 @@ class Budget:
     steps_taken: int = 0
     seconds_in_steps: float = 0.0
     """The time that those steps took, without compiling and validating. A resumed fit goes on counting."""
+    reserve: float = 0.0
+    """The seconds before the deadline that are kept for the posterior."""
 
     @property
     def timed(self) -> bool:
@@ -45,8 +47,12 @@ class Budget:
         return self.steps is not None or self.timed
 
     @property
-    def seconds_left(self) -> float:
+    def seconds_to_deadline(self) -> float:
         return self.deadline - self.clock()
+
+    @property
+    def seconds_left(self) -> float:
+        return self.seconds_to_deadline - self.reserve
 
     @property
     def steps_left(self) -> float:

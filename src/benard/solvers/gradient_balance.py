@@ -10,7 +10,7 @@ import numpy as np
 
 from benard.physics.record import Array
 from benard.problem.blocks import Weights
-from benard.solvers.history import GradientNorms, HistoryEntry, kept_rounds
+from benard.solvers.history import GradientNorms, HistoryEntry
 
 PERSISTENCE = 0.7
 """The share of a factor's logarithm that lasts from round to round."""
@@ -43,7 +43,7 @@ def gradient_norms(
 def balanced(term_weights: Mapping[str, float], history: Sequence[HistoryEntry]) -> dict[str, float]:
     """The weights, times running averages of the factors that would give all terms' gradients one norm."""
     log_factors: dict[str, float] = {}
-    for entry in kept_rounds(history):
+    for entry in history:
         norms = {name: np.linalg.norm(list(parts.values())) for name, parts in entry.gradient_norms.items()}
         log_norms = {name: np.log(norm) for name, norm in norms.items() if 0 < norm < np.inf}
         for name, log_norm in log_norms.items():

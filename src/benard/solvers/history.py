@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from benard.models.base import Model
+
 # Reasons to stop after which a fit can go on. They are stored in `summary.json`.
 INTERRUPTED = "interrupted"
 STEPS_USED_UP = "the steps are used up"
@@ -22,8 +24,6 @@ class Stage(NamedTuple):
     label: str
     number: int
     """The stages are numbered in order from 1. The state before the first step has 0."""
-    second_start: bool = False
-    """Whether its rounds began from a disturbed model. They are compared with the others, and never kept."""
 
 
 START = Stage("start", 0)
@@ -43,14 +43,26 @@ class HistoryEntry:
     validation_terms: dict[str, float]
     fields: dict[str, np.ndarray] = field(repr=False)
     """The fields on the validation grid."""
-    end_fields: dict[str, np.ndarray] = field(repr=False)
-    """The fields at the first and the last time, which that grid leaves out."""
     gradient_norms: GradientNorms = field(default_factory=dict, repr=False)
 
 
-def kept_rounds(history: Sequence[HistoryEntry]) -> list[HistoryEntry]:
-    """The history without the rounds of a second start."""
-    return [entry for entry in history if not entry.stage.second_start]
+@dataclass
+class FitState:
+    """All that the loop knows between two rounds."""
+
+    model: Model
+    best: Model
+    best_index: int = 0
+    """The place of the best model in the history."""
+    history: list[HistoryEntry] = field(default_factory=list)
+    stop_reason: str = ""
+    broken_terms: list[str] = field(default_factory=list)
+    """The terms that were not finite, if the fit broke down."""
+
+    @property
+    def has_ended(self) -> bool:
+        """Whether it stopped in good order, and neither broke down nor was cut off."""
+        return not self.broken_terms and self.stop_reason not in (INTERRUPTED, SHORT_OF_MEMORY)
 
 
 def has_stalled(history: Sequence[HistoryEntry], factor: float) -> bool:

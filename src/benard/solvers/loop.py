@@ -3,38 +3,15 @@
 import logging
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
-from benard.models.base import Model
 from benard.solvers.budget import Budget
-from benard.solvers.history import (
-    INTERRUPTED,
-    START,
-    STEPS_USED_UP,
-    TIME_USED_UP,
-    HistoryEntry,
-    Stage,
-    kept_rounds,
-)
+from benard.solvers.history import INTERRUPTED, START, STEPS_USED_UP, TIME_USED_UP, FitState, HistoryEntry, Stage
 from benard.solvers.solver import Progress, Round, Solver
 from benard.solvers.tuning import TUNING
 from benard.solvers.validation import Validation
 
 logger = logging.getLogger(__name__)
-
-
-@dataclass
-class FitState:
-    """All that the loop knows between two rounds."""
-
-    model: Model
-    best: Model
-    best_index: int = 0
-    """The place of the best model in the history."""
-    history: list[HistoryEntry] = field(default_factory=list)
-    stop_reason: str = ""
-    broken_terms: list[str] = field(default_factory=list)
-    """The terms that were not finite, if the fit broke down."""
 
 
 @dataclass
@@ -130,7 +107,7 @@ class Loop:
         return training_terms, not steps_left or budget.timed
 
     def _record(self, planned: Round, training_terms: dict[str, float], fit: FitState) -> Validation | None:
-        """Validate a round's model, and note it in the history. Returns its validation if the fit goes on from it."""
+        """Validate a round's model, and note it in the history. Returns its validation, unless it has broken down."""
         model = planned.descent.model()
         validation = self.solver.validate(model)
         fit.broken_terms = fit.broken_terms or validation.linearization.broken_terms
@@ -143,12 +120,10 @@ class Loop:
         entry = replace(entry, gradient_norms=gradient_norms)
         fit.history.append(entry)
         logger.info("Step %d, %s: the validation loss is %.3g.", entry.step, entry.stage.label, entry.validation_loss)
-        if planned.stage.second_start:
-            return None
         fit.model = model
         # A later model counts as the best while its loss is within the factor `tie` of the lowest.
         tie = TUNING.tie_with_variances if planned.estimated_weights else TUNING.tie
-        if entry.validation_loss <= tie * min(kept.validation_loss for kept in kept_rounds(fit.history)):
+        if entry.validation_loss <= tie * min(earlier.validation_loss for earlier in fit.history):
             fit.best, fit.best_index = model, len(fit.history) - 1
         return validation
 
@@ -167,5 +142,4 @@ class Loop:
             training_terms=training_terms,
             validation_terms=validation.mean_squares,
             fields=validation.fields,
-            end_fields=validation.end_fields,
         )

@@ -11,7 +11,7 @@ from benard.models.base import Model
 from benard.models.fitted import FittedModel
 from benard.problem.problem import Problem
 from benard.solvers.evidence import Evidence
-from benard.solvers.history import GradientNorms, HistoryEntry, Stage
+from benard.solvers.history import FitState, GradientNorms, HistoryEntry, Stage
 from benard.solvers.validation import Validation
 
 
@@ -69,8 +69,8 @@ class Solver(Protocol):
     def plan_round(self, model: Model, validation: Validation, history: Sequence[HistoryEntry]) -> Round | str:
         """The next round, or the reason to stop."""
 
-    def evidence(self, history: Sequence[HistoryEntry], best_index: int) -> Evidence:
-        """What the course of the fit shows about the error of its best state."""
+    def evidence(self, fit: FitState, validation: Validation) -> Evidence:
+        """What is known about the error of the fit's best state, whose `validation` this is."""
 
     def state(self) -> SolverState: ...
 

@@ -46,8 +46,6 @@ class Validation:
     noise: dict[str, Noise]
     fields: dict[str, np.ndarray]
     """The model's outputs at the interior points."""
-    end_fields: dict[str, np.ndarray]
-    """The model's outputs at both ends of the first axis."""
 
     @cached_property
     def mean_squares(self) -> dict[str, float]:
@@ -78,12 +76,10 @@ class GridValidator:
             for place, terms in self.terms_by_place.items()
         ]
         interior, in_interior = self.points[None], outputs[list(self.points).index(None)]
-        ends = Points((np.array([-1.0, 1.0]), *interior.columns[1:]), gridded=True)
         return Validation(
             self._linearization(outputs),
             measured_noise(self.problem, model),
             {name: self._without_solids(in_interior[name, ()], interior) for name, _ in values},
-            {name: self._without_solids(array, ends) for (name, _), array in model.evaluate(values, ends).items()},
         )
 
     def typical_linearization(self) -> Linearization:

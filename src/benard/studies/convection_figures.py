@@ -99,7 +99,7 @@ def _losses(histories: Mapping[Experiment, pd.DataFrame]) -> Figure:
     """Each experiment's loss terms over the steps, summed by kind."""
     figure, axes = panels(len(histories), height=3.4)
     for panel, (experiment, history) in zip(axes, histories.items()):
-        history = history[history["kept"] & (history["step"] > 0)]
+        history = history[history["step"] > 0]
         for label in ("data", "heat", "momentum", "continuity"):
             panel.semilogy(history["step"], history.filter(like=f"trained_{label}").sum(axis=1), ".-", label=label)
         panel.set(title=_label(experiment), xlabel="step", ylabel="scaled mean square")

@@ -24,10 +24,8 @@ def checkpoint_header(header: Header, label: object) -> Checkpoint:
 
 
 def history_table(table: pd.DataFrame) -> pd.DataFrame:
-    """`history.csv` with its present columns. Format 1 called the validation loss `merit`, and had no `kept`."""
-    if "merit" not in table:
-        return table
-    return table.rename(columns={"merit": "validation_loss"}).assign(kept=table["stage"] != "second start")
+    """`history.csv` with its present columns. Format 1 called the validation loss `merit`."""
+    return table.rename(columns={"merit": "validation_loss"})
 
 
 def _upgraded(
@@ -101,10 +99,9 @@ def _history_from_1(rows: list[Header]) -> list[Header]:
     """Format 1 had labels but no numbers for its stages. Each new label begins one, except that of a second start."""
     history, number, label = [], 0, "start"
     for row in rows:
-        second_start = row["stage"] == "second start"
-        if not second_start and row["stage"] != label:
+        if row["stage"] not in (label, "second start"):
             number, label = number + 1, row["stage"]
-        stage = {"stage_label": row["stage"], "stage_number": number, "second_start": second_start}
+        stage = {"stage_label": row["stage"], "stage_number": number}
         terms = {
             "training_terms": row["trained"],
             "validation_terms": row["checked"],

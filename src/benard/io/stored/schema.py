@@ -8,6 +8,7 @@ Beside its header, a model file holds the arrays of its `kind`. Fields are numbe
 | Kind | Arrays |
 | --- | --- |
 | spline | `core_I` (coefficients), `degrees_I` and `breaks_I_AXIS` for each field I |
+| | With a posterior, also `error_codes_I` and `error_steps_I`: a coefficient is step * code * abs(code) |
 | mlp | `layer_I`, whose last row is the bias, and `activation` |
 | layers | The same, and `geometry`: the equation's coefficients and walls as JSON |
 | packed | `nodes` and `ends` (the grid lines), `fields` (each field's lines and end of code), and `codes` |
@@ -163,13 +164,12 @@ class FitRecord(Stored):
 
 
 class StoredRound(Stored):
-    """One row of a fit's history. Its fields on the validation grid are the arrays `check I:NAME` and `ends I:NAME`."""
+    """One row of a fit's history. Its fields on the validation grid are the arrays `check I:NAME`."""
 
     step: int
     seconds: float
     stage_label: str
     stage_number: int
-    second_start: bool
     validation_loss: float
     training_terms: dict[str, float]
     validation_terms: dict[str, float]

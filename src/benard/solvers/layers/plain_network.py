@@ -7,7 +7,7 @@ from benard.problem.blocks import Weights
 from benard.problem.equation_problem import EquationProblem
 from benard.solvers.budget import Budget
 from benard.solvers.evidence import Evidence
-from benard.solvers.history import HistoryEntry
+from benard.solvers.history import FitState, HistoryEntry
 from benard.solvers.layers.collocation import GradedCollocation
 from benard.solvers.layers.validation import GradedValidator, solution_evidence
 from benard.solvers.mlp.solver import MLPSolver
@@ -30,5 +30,5 @@ class PlainNetworkSolver(MLPSolver):
     def validate(self, model: Model) -> Validation:
         return self.validator.validate(model)
 
-    def evidence(self, history: Sequence[HistoryEntry], best_index: int) -> Evidence:
-        return solution_evidence(history, best_index)
+    def evidence(self, fit: FitState, validation: Validation) -> Evidence:
+        return solution_evidence(fit.history, fit.best_index)

@@ -21,7 +21,7 @@ from benard.problem.equation_problem import EquationProblem
 from benard.problem.random_streams import RandomStream
 from benard.solvers.budget import Budget
 from benard.solvers.evidence import Evidence
-from benard.solvers.history import HistoryEntry, Stage, has_stalled
+from benard.solvers.history import FitState, HistoryEntry, Stage, has_stalled
 from benard.solvers.layers.collocation import GradedBatch, GradedCollocation
 from benard.solvers.layers.marquardt import FactoredJacobian, marquardt_step
 from benard.solvers.layers.tuning import TUNING
@@ -105,8 +105,8 @@ class LayerSolver:
     def model(self) -> LayerNetwork:
         return replace(self.first_network, layers=self._layers(self.weights))
 
-    def evidence(self, history: Sequence[HistoryEntry], best_index: int) -> Evidence:
-        return solution_evidence(history, best_index)
+    def evidence(self, fit: FitState, validation: Validation) -> Evidence:
+        return solution_evidence(fit.history, fit.best_index)
 
     def state(self) -> SolverState:
         return SolverState({"damping": self.damping}, {"revisit": self.worst_draws})

@@ -54,7 +54,7 @@ class GradedValidator:
             squared_parts={},
         )
         fields = {name: outputs[name, ()] for name in problem.normalization.outputs}
-        return Validation(linearization, measured_noise(problem, model), fields, end_fields={})
+        return Validation(linearization, measured_noise(problem, model), fields)
 
 
 def solution_size(values: np.ndarray) -> float:
@@ -67,4 +67,4 @@ def solution_evidence(history: Sequence[HistoryEntry], best_index: int) -> Evide
     best, before_best = history[best_index], history[: max(best_index, 1)]
     earlier = min(before_best, key=lambda entry: abs(entry.step - TUNING.comparison_progress * best.step))
     movement = {name: (values - earlier.fields[name]) / solution_size(values) for name, values in best.fields.items()}
-    return Evidence({"steps": movement}, error_per_residual=1.0)
+    return Evidence(movement=movement)

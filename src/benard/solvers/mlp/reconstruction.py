@@ -13,8 +13,8 @@ from benard.physics.pressure import has_gauge
 from benard.problem.blocks import Weights, data_term
 from benard.problem.reconstruction import EQUATION_WEIGHT, Reconstruction
 from benard.solvers.budget import Budget
-from benard.solvers.evidence import Evidence, remaining_movement
-from benard.solvers.history import HistoryEntry
+from benard.solvers.evidence import Evidence
+from benard.solvers.history import FitState, HistoryEntry
 from benard.solvers.mlp.solver import MLPSolver
 from benard.solvers.mlp.tuning import TUNING
 from benard.solvers.solver import SolverState
@@ -94,10 +94,9 @@ class MLPReconstructionSolver(MLPSolver):
     def validate(self, model: Model) -> Validation:
         return self.validator.validate(model)
 
-    def evidence(self, history: Sequence[HistoryEntry], best_index: int) -> Evidence:
-        """A network has no levels and no second start, so the only evidence is the movement in its last steps."""
-        drift = remaining_movement(self.problem, history[: best_index + 1], TUNING.least_drift_factor)
-        return Evidence({"steps": drift}, TUNING.error_per_residual, self.variances)
+    def evidence(self, fit: FitState, validation: Validation) -> Evidence:
+        """A network has no posterior."""
+        return Evidence(variances=self.variances)
 
 
 def _as_spline(problem: Reconstruction, validation: Validation) -> Spline:

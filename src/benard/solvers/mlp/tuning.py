@@ -80,12 +80,6 @@ class MLPTuning:
     disturbance: float = 0.7
     """On the last layer of an ensemble's member that starts from another run. It moves each field by half its size."""
 
-    least_drift_factor: float = 0.85
-    """An earlier state also holds the noise of its learning rate, which is no drift."""
-
-    error_per_residual: float = 1.5
-    """With one resolution only, the residuals are the only sign of too small a network."""
-
     weight_copies: Mapping[str, int] = field(default_factory=lambda: {"adam": 12, "soap": 36, "lbfgs": 88})
     """The measured memory of each optimiser, with its steps and checkpoints, in units of the network's own."""
 

@@ -53,7 +53,7 @@ def disturbed(model: Spline, rng: np.random.Generator) -> Spline:
     for name, bases in model.bases.items():
         matrices = [basis.projection(wave if basis.periodic else parabola) for basis in bases]
         disturbance = transform(rng.standard_normal([matrix.shape[1] for matrix in matrices]), matrices)
-        disturbance *= TUNING.second_start_size / rms(disturbance)
+        disturbance *= TUNING.member_disturbance / rms(disturbance)
         coefficients[name] = model.coefficients[name] + disturbance.astype(np.float32)
     return Spline(model.normalization, model.bases, coefficients)
 

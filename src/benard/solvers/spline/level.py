@@ -156,12 +156,22 @@ class LevelDescent:
 
     def model(self) -> Spline:
         """The spline after the step. No more steps can follow."""
-        change, _ = self._step
-        coefficients = {
-            name: start + transform(change[name], single_precision(self.modes[name]))
-            for name, start in self.start.coefficients.items()
-        }
+        change = self._in_splines(self._step[0])
+        coefficients = {name: start + change[name] for name, start in self.start.coefficients.items()}
         return Spline(self.start.normalization, self.level.bases, coefficients)
+
+    def response_to_noise(self, deviation: float, steps: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """The change of the coefficients that so many steps find, if all weighted residuals are random numbers."""
+
+        def noise_like(residual: Array) -> np.ndarray:
+            return np.float32(deviation) * rng.standard_normal(residual.shape, np.float32)
+
+        frozen = [(jax.device_put(jax.tree.map(noise_like, own)), slopes) for own, slopes in self.frozen]
+        increment = self.level.take_steps(Increment.zero(self.coefficients), frozen, self.arrays, self.inverse, steps)
+        return self._in_splines(jax.device_get(increment.change))
+
+    def _in_splines(self, change: Coefficients) -> dict[str, np.ndarray]:
+        return {name: transform(change[name], single_precision(self.modes[name])) for name in self.start.coefficients}
 
     def final_terms(self) -> dict[str, float]:
         """Each term's mean square after the step."""

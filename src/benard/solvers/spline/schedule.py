@@ -47,6 +47,15 @@ class Schedule:
     def stage(self) -> Stage:
         return Stage(f"level {self.level}", self.level)
 
+    def seconds_per_step(self, budget: Budget) -> float:
+        """The measured speed on this level, which has had some steps."""
+        return (budget.seconds_in_steps - self.first_second) / (budget.steps_taken - self.first_step)
+
+    def posterior_seconds(self, budget: Budget) -> float:
+        """The time to keep back for the posterior, if this level should be the last."""
+        on_level = budget.seconds_in_steps - self.first_second + budget.seconds_to_deadline
+        return TUNING.posterior_share / (1 + TUNING.posterior_share) * on_level if budget.timed else 0.0
+
     def round_limits(self, budget: Budget, step_cost: float) -> tuple[int, float]:
         """The most steps and seconds of the next round, if a step has this cost."""
         fewest_at_first, fewest_later, most = TUNING.round_steps
@@ -103,7 +112,7 @@ class Schedule:
             enough_steps = budget.steps_left >= TUNING.last_level_steps[0] / 3
             return Refinement(TUNING.level_growth, False) if enough_steps else NO_REFINEMENT
 
-        seconds_per_step = (budget.seconds_in_steps - self.first_second) / (budget.steps_taken - self.first_step)
+        seconds_per_step = self.seconds_per_step(budget)
         planned_steps = np.clip(last.step - self.first_step, *TUNING.last_level_steps)
         # The factor by which a step may cost more than now, if the planned steps are to fit into the time left.
         affordable = float((budget.seconds_left - TUNING.setup_seconds) / seconds_per_step / planned_steps)

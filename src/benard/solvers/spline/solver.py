@@ -1,9 +1,7 @@
-"""The spline solver: Gauss-Newton steps from coarse knots to fine, with one second start on the way."""
+"""The spline solver: Gauss-Newton steps from coarse knots to fine, and then samples of the posterior."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -17,18 +15,18 @@ from benard.problem.reconstruction import Reconstruction
 from benard.solvers.budget import Budget, memory_in_reach
 from benard.solvers.evidence import Evidence, field_spread, relative_change, rms
 from benard.solvers.gradient_balance import balanced
-from benard.solvers.history import SHORT_OF_MEMORY, HistoryEntry, Stage, kept_rounds
+from benard.solvers.history import SHORT_OF_MEMORY, FitState, HistoryEntry
 from benard.solvers.solver import Round, SolverState
 from benard.solvers.spline import resolution
 from benard.solvers.spline.collocation import Bases
-from benard.solvers.spline.evidence import spline_evidence
 from benard.solvers.spline.first_guess import disturbed, first_spline, on_bases
 from benard.solvers.spline.level import Level, LevelDescent, Objective
+from benard.solvers.spline.posterior import posterior, steps_for_sample
 from benard.solvers.spline.schedule import Schedule, first_level_cost
 from benard.solvers.spline.tuning import TUNING
 from benard.solvers.validation import GridValidator, Validation
 from benard.solvers.variances.estimation import estimated
-from benard.solvers.variances.model import Variances, error_maps
+from benard.solvers.variances.model import Variances, error_maps, heaviest_data_weight
 from benard.solvers.variances.modes import prior_modes
 
 
@@ -42,8 +40,8 @@ class SplineSolver:
         self.schedule = Schedule()
         self.level: Level | None = None
         self.variances: Variances | None = None
-        self.second_start_model: Callable[[], Spline] | None = None
-        """Between the two rounds of the second start, this gives the state that the first has reached."""
+        self.round_starts: list[Spline] = []
+        """The models that the last two rounds began with."""
 
     def first_model(self, earlier: FittedModel | None = None) -> Spline:
         model = first_spline(self.problem, self.first_bases, earlier)
@@ -55,32 +53,40 @@ class SplineSolver:
         return self.validator.validate(model)
 
     def plan_round(self, model: Model, validation: Validation, history: Sequence[HistoryEntry]) -> Round | str:
-        """Go on with the level until it is done, then make the second start if it is still due, and then refine."""
+        """Go on with the level until it is done, and then refine."""
         assert isinstance(model, Spline)
-        rounds, budget = kept_rounds(history), self.budget
-        on_this_level = [entry for entry in rounds if entry.stage.number == self.schedule.level]
+        budget = self.budget
+        budget.reserve = self.schedule.posterior_seconds(budget)
+        on_this_level = [entry for entry in history if entry.stage.number == self.schedule.level]
         if not on_this_level:
-            return self._round(model, model.bases, validation, rounds)
+            return self._round(model, model.bases, validation, history)
 
-        movement = max(map(rms, relative_change(self.problem, rounds[-2].fields, rounds[-1].fields).values()))
-        # A second start has two rounds, and they are the only ones that are not kept.
-        second_start_is_done = len(history) - len(rounds) == 2
-        if second_start_is_done and self._is_within_tolerance(rounds[-1], movement):
+        movement = max(map(rms, relative_change(self.problem, history[-2].fields, history[-1].fields).values()))
+        if self._is_within_tolerance(history[-1], movement):
             return "the tolerance is met"
-        if not history[-1].stage.second_start and not self.schedule.level_is_done(on_this_level, movement, budget):
+        if not self.schedule.level_is_done(on_this_level, movement, budget):
             reason = self.schedule.reason_to_stop(on_this_level, movement, budget)
-            return reason or self._round(model, model.bases, validation, rounds)
-        if not second_start_is_done and not self.problem.case.training.ensemble:  # Its members are other starts.
-            return self._second_start(model, validation, rounds)
-        return self._refined_round(model, validation, rounds)
+            return reason or self._round(model, model.bases, validation, history)
+        return self._refined_round(model, validation, history)
 
-    def evidence(self, history: Sequence[HistoryEntry], best_index: int) -> Evidence:
-        return replace(spline_evidence(self.problem, history, best_index), variances=self.variances)
+    def evidence(self, fit: FitState, validation: Validation) -> Evidence:
+        best, last, history = fit.best, fit.model, fit.history[: fit.best_index + 1]
+        assert isinstance(best, Spline) and isinstance(last, Spline)
+        if not fit.has_ended or not fit.best_index:
+            return Evidence(variances=self.variances)
+        descent, variances = self._descent(best, validation, history)
+        deviation = heaviest_data_weight(self.problem, variances.noise) ** -0.5  # The loss counts in that weight.
+        earlier = self.round_starts[0] if best is last and self.round_starts else last
+        steps, rng = (
+            steps_for_sample(self.schedule, self.budget),
+            np.random.default_rng([self.seed, RandomStream.POSTERIOR]),
+        )
+        return Evidence(posterior(descent, deviation, earlier, history, steps, rng), self.variances)
 
     def state(self) -> SolverState:
         schedule = self.schedule
         numbers = {"level": schedule.level, "step": schedule.first_step, "spent": schedule.first_second}
-        arrays = self.second_start_model().arrays() if self.second_start_model else {}
+        arrays = {f"{i}:{name}": a for i, model in enumerate(self.round_starts) for name, a in model.arrays().items()}
         return SolverState(
             numbers | {"last": schedule.is_last, "variances": self.variances and self.variances.numbers()}, arrays
         )
@@ -90,7 +96,8 @@ class SplineSolver:
         is_last = numbers["last"] and not self.budget.timed  # More time may be worth another level.
         self.schedule = Schedule(numbers["level"], numbers["step"], numbers["spent"], is_last)
         self.variances = Variances.restore(numbers["variances"]) if numbers.get("variances") else None
-        self.second_start_model = partial(Spline.restore, self.problem.normalization, arrays) if arrays else None
+        starts = ({key[2:]: array for key, array in arrays.items() if key.startswith(f"{i}:")} for i in range(2))
+        self.round_starts = [Spline.restore(self.problem.normalization, own) for own in starts if own]
 
     def _first_bases(self) -> Bases:
         problem, memory = self.problem, self.budget.memory(self.problem.case.training.memory)
@@ -140,6 +147,7 @@ class SplineSolver:
                 if budget.steps and resolution.memory_needed(problem, bases) > memory_in_reach():
                     return SHORT_OF_MEMORY  # Coarser knots would fit, but the run would not repeat.
                 self.schedule = Schedule(self.schedule.level + 1, budget.steps_taken, budget.seconds_in_steps, is_last)
+                budget.reserve = self.schedule.posterior_seconds(budget)
                 return self._round(model, bases, validation, rounds)
         self.schedule = replace(self.schedule, is_last=True)
         return self._round(model, model.bases, validation, rounds)
@@ -154,35 +162,23 @@ class SplineSolver:
             self.variances = estimated(problem, old, modes, validation, earlier_squares)
             self.variances = self.variances.refined(problem, _spline_count(bases) / _spline_count(model.bases))
         model = on_bases(model, bases)
-        descent = self._descent(model, model, validation, rounds)
+        descent, _ = self._descent(model, validation, rounds)
+        self.round_starts = [*self.round_starts[-1:], model]
         steps, seconds = self.schedule.round_limits(self.budget, resolution.step_cost(problem, bases))
-        return replace(_round_of(self.schedule.stage, descent, steps, seconds), gradient_norms=descent.gradient_norms)
-
-    def _second_start(self, model: Spline, validation: Validation, rounds: Sequence[HistoryEntry]) -> Round:
-        """One of two rounds from a disturbed model. The second shows how fast the disturbance fades."""
-        if self.second_start_model:
-            descent = self._descent(self.second_start_model(), model, validation, rounds)
-            self.second_start_model = None
-        else:
-            # At first the disturbed model misses all data, and they must not count as outliers for that.
-            start = disturbed(model, np.random.default_rng([self.seed, RandomStream.SECOND_START]))
-            descent = self._descent(start, model, replace(validation, noise={}), rounds)
-            self.second_start_model = descent.model
-
-        budget, seconds = self.budget, math.inf
-        most_steps = TUNING.second_start_step_share * budget.steps_left + 1
-        # Each round takes half as many steps as the fit has so far, but enough to show a recovery.
-        steps = int(min(max(rounds[-1].step / 2, TUNING.fewest_second_start_steps), most_steps))
-        if budget.timed:  # A few steps show no rate of recovery, so slow ones get a larger share of the time.
-            # A round gets the time of 100 steps, within these limits, and at least half a second.
-            limits = np.multiply(TUNING.second_start_time_shares, budget.seconds_left)
-            seconds = max(float(np.clip(100 * budget.seconds_in_steps / budget.steps_taken, *limits)), 0.5)
-        return _round_of(Stage("second start", self.schedule.level, second_start=True), descent, steps, seconds)
+        return Round(
+            self.schedule.stage,
+            descent,
+            steps,
+            seconds,
+            descent.gradient_norms,
+            descent.final_terms,
+            descent.weights.terms,
+        )
 
     def _descent(
-        self, start: Spline, model: Spline, validation: Validation, rounds: Sequence[HistoryEntry]
-    ) -> LevelDescent:
-        """A step from `start`, with the maps, the prior's modes and the preconditioner that suit `model`."""
+        self, model: Spline, validation: Validation, rounds: Sequence[HistoryEntry]
+    ) -> tuple[LevelDescent, Variances]:
+        """A step from a model, with the maps, the prior's modes and the preconditioner that suit it, and its variances."""
         problem, first_round = self.problem, len(rounds) == 1
         if self.level is None or self.level.bases is not model.bases:
             self.level = Level(problem, model.bases)
@@ -195,7 +191,8 @@ class SplineSolver:
         weights = weights._replace(error_maps=maps, precisions=variances.precisions(problem, modes))
         if problem.case.training.balance:
             weights = weights._replace(terms=balanced(weights.terms, rounds))
-        return LevelDescent(self.level, start, Objective(weights, modes, linearization), hold_unknowns=first_round)
+        objective = Objective(weights, modes, linearization)
+        return LevelDescent(self.level, model, objective, hold_unknowns=first_round), variances
 
     def _is_recurrent(self, rounds: Sequence[HistoryEntry]) -> bool:
         """Whether the fields have come far enough to show their own patterns in time."""
@@ -204,9 +201,3 @@ class SplineSolver:
 
 def _spline_count(bases: Bases) -> int:
     return sum(map(resolution.spline_count, bases.values()))
-
-
-def _round_of(stage: Stage, descent: LevelDescent, steps: int, seconds: float) -> Round:
-    return Round(
-        stage, descent, steps, seconds, final_terms=descent.final_terms, estimated_weights=descent.weights.terms
-    )

@@ -140,15 +140,8 @@ class SplineTuning:
     exact_loss: float = 1e-10
     """Below this validation loss, single precision leaves nothing for finer knots to gain."""
 
-    second_start_size: float = 0.5
-    """The disturbance of a second start, against each field's size. It is far above any error that is trusted."""
-
-    fewest_second_start_steps: int = 75
-    """Fewer would not undo the disturbance even where the data determine the fields."""
-
-    second_start_step_share: float = 0.15
-    second_start_time_shares: tuple[float, float] = (0.02, 0.05)
-    """The most of the steps, and the least and most of the time, that each of its two rounds takes of what is left."""
+    member_disturbance: float = 0.5
+    """The random start of an ensemble's member, against each field's size. It is far above any trusted error."""
 
     recurrence_steps: int = 50
     """After so many steps, the fields are near enough to the data for the prior to learn their patterns in time."""
@@ -173,20 +166,26 @@ class SplineTuning:
     overlap_factor: float = 0.7
     """B-splines overlap, so their changes add up. For each axis, this factor makes up for that."""
 
-    # Evidence
+    # Posterior
 
-    least_drift_factor: float = 1.5
-    """Slow modes move by at least this multiple of what the later half of a level showed."""
+    samples: int = 3
+    """Each has many degrees of freedom, so a few give a field's variance, once that is averaged over nearby nodes."""
 
-    refinement_ratios: tuple[float, float] = (0.35, 0.8)
-    """The bounds on the share of the error that a refinement is taken to have left."""
+    posterior_share: float = 0.13
+    """The steps of all samples, against those of the last level. Three times as many calibrate no better."""
 
-    error_per_residual: float = 0.7
-    lone_level_error_per_residual: float = 1.5
-    """With no coarser level to compare with, the residuals are the only sign of too few knots, and count for more."""
+    sample_steps: tuple[int, int] = (10, 200)
+    """The fewest steps of a sample that need no correction, and the most."""
 
-    settling_steps: int = 80
-    """Fields that took n times as many steps to come within 10% are weakly held, and err n times their residual."""
+    sample_factor: float = 1.45
+    sample_growth: float = 0.6
+    """What makes up for the modes that a sample does not reach, and the power of its steps by which it first grows."""
+
+    remaining_factor: float = 1.9
+    """The error of convergence, against the change over the last two rounds."""
+
+    settling_steps: int = 100
+    """The steps on a level from which that factor holds in full."""
 
 
 TUNING = SplineTuning()

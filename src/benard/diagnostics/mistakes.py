@@ -1,0 +1,2 @@
+def mistakes_in_fit(*a):
+    return []
