@@ -6,7 +6,7 @@ from typing import Any
 
 import xarray as xr
 
-from benard.config.case import load_case
+from benard.config.case import case_folder, load_case
 from benard.io import files, outputs
 from benard.mhm.driver import solve_case
 
@@ -65,8 +65,7 @@ def multiscale(
     """
     loaded_case = load_case(case).updated("multiscale", **settings)
     assert loaded_case.multiscale
-    case_folder = Path(case).parent if isinstance(case, str | Path) else Path()
-    case_medium = case_folder / loaded_case.multiscale.medium if loaded_case.multiscale.medium else None
+    case_medium = case_folder(case) / loaded_case.multiscale.medium if loaded_case.multiscale.medium else None
     if out is not None:
         out = Path(out) if Path(out).suffix else Path(out) / "solution.nc"
         outputs.check_output(out, [case, case_medium, medium, like], overwrite)

@@ -42,6 +42,7 @@ COEFFICIENTS = ("k", "a", "sigma", "f")
 NEEDED_KEYS = {"boussinesq": ("Ra", "Pr", "scaling"), "navier-stokes": ("viscosity",), TRANSPORT: (), "custom": ()}
 """For each equation, the keys under [equation] that give the numbers of its flow."""
 
+FLOWS = ("boussinesq", "navier-stokes")
 FLOW_KEYS = tuple(key for keys in NEEDED_KEYS.values() for key in keys)
 LARGEST_FILE = 1_000_000
 """The size in bytes above which a file is refused as a case."""
@@ -410,6 +411,11 @@ class Case(Table):
             return self
         tables = self.tables()
         return load_case(tables | {table: tables.get(table, {}) | given})
+
+
+def case_folder(source: CaseSource) -> Path:
+    """The folder that paths within a case count from."""
+    return Path(source).parent if isinstance(source, str | Path) else Path()
 
 
 def load_case(source: str | Path | Mapping[str, Any] | Case | None) -> Case:

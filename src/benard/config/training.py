@@ -59,6 +59,9 @@ class CommonOptions(Table):
     robust: bool = True
     """Whether outliers are detected, and lose their influence on the fit. With `false`, every value counts. The default
     is `true`."""
+    stop_on_mistakes: bool = True
+    """Whether a fit is refused if it could only be wrong, as with a flipped sign. With `false` it runs, and the verdict
+    names the mistake. The default is `true`."""
     weights: dict[str, Positive] = {}
     """Factors on the automatic weights of the terms of the loss, by name, such as `{ heat = 3.0, data_T = 0.5 }`. Each
     is 1 by default. An equation with another factor keeps the weight that it starts with, times that factor."""

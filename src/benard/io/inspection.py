@@ -7,15 +7,13 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from benard.config.case import DataTable
-from benard.io import files, notes, series
+from benard.io import files, notes
 from benard.physics.fields import TIME, VARIABLES
 from benard.units import KINDS, kind_of, stated_unit
 
 
-def describe_sources(sources: Sequence[files.Source], options: DataTable) -> pd.DataFrame:
+def describe(datasets: Sequence[xr.Dataset]) -> pd.DataFrame:
     """A row for each variable of each source. The attribute "notes" says what is missing, masked or assumed."""
-    datasets = series.read_all(sources, options, override_units=True)
     rows = {}
     for number, data in enumerate(datasets, 1):
         for name in sorted(map(str, data.variables), key=_usual_order):

@@ -7,6 +7,7 @@ from typing import Self
 import jax
 import numpy as np
 
+from benard.checks.mistake import Mistake
 from benard.config.case import Case
 from benard.errors import InputError, suggestion
 from benard.models.base import Model
@@ -38,6 +39,8 @@ class Problem:
     """The ends of each axis for the equations: -1 and 1, or beyond them with padding."""
     exact_terms: frozenset[str] = frozenset()
     """The terms that the model meets by construction."""
+    mistakes: tuple[Mistake, ...] = ()
+    """Those that a flow's data show without a fit."""
 
     def __post_init__(self) -> None:
         for name in self.case.training.weights:

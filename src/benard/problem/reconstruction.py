@@ -8,6 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
+from benard.checks.clocks import separate_clocks
+from benard.checks.data import mistakes_in_values
+from benard.checks.mistake import Mistake
 from benard.config.case import Case
 from benard.errors import InputError
 from benard.models.base import Model
@@ -30,7 +33,7 @@ from benard.problem.padding import padded_bounds
 from benard.problem.paper_variants import with_auxiliary_field, with_relaxed_continuity
 from benard.problem.problem import Problem
 from benard.problem.random_streams import RandomStream
-from benard.problem.scalar_ranges import range_terms
+from benard.problem.scalar_ranges import range_terms, wall_ranges
 from benard.problem.scales import reconstruction_scales
 from benard.problem.solids import solids_of
 from benard.problem.symbols import symbols_of, with_constants
@@ -155,10 +158,20 @@ def build_reconstruction(
         wavenumbers=wavenumbers,
         # Each axis reaches as far as the padding or the instrument's stencil does, whichever is further.
         padded_bounds=np.c_[np.minimum(bounds, operator.bounds)[:, 0], np.maximum(bounds, operator.bounds)[:, 1]],
+        mistakes=_mistakes(sources, case, assembly, flow) if flow and training.physics else (),
         flow=flow,
         solids=shapes,
         weighted_equations=frozenset(equation.name for equation in own_equations if equation.weight != 1),
     ).with_term_sizes()
+
+
+def _mistakes(sources: Sequence[xr.Dataset], case: Case, assembly: Assembly, flow: Flow) -> tuple[Mistake, ...]:
+    """Those that show without a fit. Data that are only to be packed are taken as they are."""
+    if case.training.tolerance:
+        return ()
+    names, ranges = [axis.name for axis in assembly.axes], wall_ranges(flow, assembly.axes, assembly.walls)
+    in_values = mistakes_in_values(assembly.observations, names, ranges, "m" if case.fluid else "")
+    return (*(() if case.equation.steady else separate_clocks(sources)), *in_values)
 
 
 def _normalization(assembly: Assembly, flow: Flow | None) -> Normalization:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import xarray as xr
 
-from benard.config.case import Case
+from benard.config.case import FLOWS, Case
 from benard.errors import InputError, suggestion
 from benard.observations.tracks import TRACK_LABELS, with_velocities
 from benard.physics.fields import COORDINATES, FIELDS, PRESSURE, TEMPERATURE, VELOCITY, in_order
@@ -20,7 +20,7 @@ def check_noise(case: Case, sources: Sequence[xr.Dataset], has_own_equations: bo
     stated = case.data.noise
     if not stated:
         return
-    is_flow = case.equation.name in ("boussinesq", "navier-stokes")
+    is_flow = case.equation.name in FLOWS
     velocity_keys = [key for key in stated if key in (ALL_COMPONENTS, *VELOCITY.values())]
     if is_flow and velocity_keys and any(map(_holds_only_positions, sources)):
         raise InputError(

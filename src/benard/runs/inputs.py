@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from benard.config.case import FLOW_KEYS, NEEDED_KEYS, Case, CaseSource, DataTable, load_case
+from benard.checks.data import mistakes_in_sources, refuse_certain
+from benard.config.case import FLOW_KEYS, FLOWS, NEEDED_KEYS, Case, CaseSource, DataTable, case_folder, load_case
 from benard.errors import InputError
 from benard.io import files, notes, series
 from benard.io.arrays import netcdf
@@ -43,15 +44,10 @@ class FitInput:
         return not self.data and self.case is None and all(flag is None for flag in flags)
 
     @property
-    def case_folder(self) -> Path:
-        """The folder that paths within the case count from."""
-        return Path(self.case).parent if isinstance(self.case, str | Path) else Path()
-
-    @property
     def wall_log_paths(self) -> list[Path]:
         """The files from which walls take their values in time."""
         return [
-            self.case_folder / str(wall[name]["file"])
+            case_folder(self.case) / str(wall[name]["file"])
             for wall, name in _logged_conditions(load_case(self.case).tables())
         ]
 
@@ -80,9 +76,15 @@ def read_inputs(given: FitInput) -> tuple[Case, list[xr.Dataset]]:
     equation_keys = {key: value for key, value in given.keys.items() if key not in data_keys}
     case = load_case(given.case).updated("data", **data_keys).updated("training", **given.training)
     case = case.updated("equation", **equation_keys)
-    case = _with_wall_logs(case, given.case_folder)
-
     datasets = series.read_all(given.data, case.data, IN_MEMORY, override_units=True)
+    return completed_inputs(case, datasets, case_folder(given.case), case_was_given=given.case is not None)
+
+
+def completed_inputs(
+    case: Case, datasets: Sequence[xr.Dataset], folder: Path, case_was_given: bool
+) -> tuple[Case, list[xr.Dataset]]:
+    """The case with its walls' logs from the `folder` and with what the files state, and a source for each grid."""
+    case = _with_wall_logs(case, folder)
     case = case.updated("data", wrong_units=calibration.remembered(case.data, datasets).wrong_units)
     sources = [part for data in datasets for part in _split_by_grid(data, all_grids=bool(case.training.tolerance))]
     for data in sources:
@@ -90,8 +92,10 @@ def read_inputs(given: FitInput) -> tuple[Case, list[xr.Dataset]]:
         checked = data.drop_vars("frame", errors="ignore") if case.equation.steady else data
         if faults := list(files.lacks(checked)):
             raise InputError(faults[0])
+    if case.equation.name in FLOWS and not case.training.tolerance:
+        refuse_certain(mistakes_in_sources(sources, case.equation.steady), case.training.stop_on_mistakes)
     if not case.fluid:
-        case = _with_stated_numbers(case, sources, case_was_given=given.case is not None)
+        case = _with_stated_numbers(case, sources, case_was_given)
     return _with_stated_up(case, sources), sources
 
 

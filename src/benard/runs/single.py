@@ -8,6 +8,7 @@ from pathlib import Path
 
 import jax
 
+from benard.checks.data import refuse_certain
 from benard.errors import FitError
 from benard.io.storage import read_archive
 from benard.io.stored.schema import Checkpoint, FitRecord, StoredSolver
@@ -56,6 +57,7 @@ class SingleFit:
     ) -> None:
         """Fit until the budget ends, from the folder's `checkpoint` if one is given. Times are on the `clock`."""
         problem = build_problem(self.inputs.datasets, self.inputs.case, self.equations, record.seed)
+        refuse_certain(problem.mistakes, problem.case.training.stop_on_mistakes and not checkpoint)
         if isinstance(problem, Reconstruction):
             problem = replace(problem, borrowed_fields=self.borrowed_fields)
         if not problem.case.training.ensemble:  # The problem holds its own copy, and no other member needs them.

@@ -1,0 +1,137 @@
+"""Mistakes that are made on purpose, and whether the first reason of the verdict, or the refusal, names each."""
+
+import argparse
+import copy
+import re
+import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from flows import add_flows_option, simulated_flow
+from measure import record
+from random_cases import random_cell
+
+import benard
+
+FLOWS = {"tuning": (2, 4, 8), "test": (1, 3, 9)}
+"""The numbers of two random cells in 2D and one in 3D."""
+
+OBSERVED = {"both": {"velocity": 0.15, "T": 0.3}, "velocity": {"velocity": 0.15}, "T": {"T": 0.5}}
+NOISE = 0.02
+STEPS = 300
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A flow as it is measured, and the tables of its case."""
+
+    flow: xr.Dataset
+    tables: dict[str, Any]
+    bulk: dict[str, float]
+    clock_offset: float = 0.0
+    """That of the temperature against the velocity."""
+
+    def with_equation(self, **keys: Any) -> "Experiment":
+        return replace(self, tables=self.tables | {"equation": self.tables["equation"] | keys})
+
+    def with_flow(self, change: Callable[[xr.Dataset], xr.Dataset]) -> "Experiment":
+        return replace(self, flow=change(self.flow))
+
+    def with_plates(self, lower: float, upper: float) -> "Experiment":
+        tables = copy.deepcopy(self.tables)
+        tables["boundary"]["z_min"]["T"], tables["boundary"]["z_max"]["T"] = lower, upper
+        return replace(self, tables=tables)
+
+    def sources(self) -> list[xr.Dataset]:
+        thinned = {key: benard.thin(self.flow, bulk={key: share}, noise=NOISE) for key, share in self.bulk.items()}
+        return [data.assign_coords(t=data.t + self.clock_offset * (key == "T")) for key, data in thinned.items()]
+
+
+def with_zeros(flow: xr.Dataset) -> xr.Dataset:
+    return flow.where((abs(flow.x - 0.5) > 0.15) | (abs(flow.z - 0.3) > 0.15), 0.0)
+
+
+def horizontal_sheet(experiment: Experiment) -> Experiment:
+    """A level plane of a 3D cell, taken for a 2D flow."""
+    sheet = experiment.flow.sel(z=0.3, method="nearest", drop=True).drop_vars("w")
+    tables = {"equation": experiment.tables["equation"] | {"dimensions": 2}}
+    return replace(experiment, flow=sheet, tables=tables, bulk=dict.fromkeys(experiment.bulk, 1.0))
+
+
+@dataclass(frozen=True)
+class Mistake:
+    """How to make it, a pattern for the words that name it, and the fields of which one has to be observed."""
+
+    make: Callable[[Experiment], Experiment]
+    named: str
+    needs: tuple[str, ...] = ()
+
+
+MISTAKES = {
+    "none": Mistake(lambda own: own, ""),
+    "flipped sign": Mistake(lambda own: own.with_flow(lambda f: f.assign(w=-f.w)), "opposite sign", ("velocity",)),
+    "swapped axes": Mistake(lambda own: own.with_flow(lambda f: f.rename(u="w", w="u")), "swapped", ("velocity",)),
+    "gravity along x": Mistake(lambda own: own.with_equation(up="x"), "[Gg]ravity"),
+    "gravity across the sheet": Mistake(horizontal_sheet, "[Gg]ravity", ("velocity",)),
+    "times in ms": Mistake(lambda own: own.with_flow(lambda f: f.assign_coords(t=1000 * f.t)), "times"),
+    "times 5 times too short": Mistake(lambda own: own.with_flow(lambda f: f.assign_coords(t=f.t / 5)), "times"),
+    "Ra 100 times too low": Mistake(lambda own: own.with_equation(Ra=own.tables["equation"]["Ra"] / 100), "Ra"),
+    "Ra 100 times too high": Mistake(lambda own: own.with_equation(Ra=own.tables["equation"]["Ra"] * 100), "Ra"),
+    "thermal scaling": Mistake(lambda own: own.with_equation(scaling="thermal"), "scaling"),
+    "separate clocks": Mistake(lambda own: replace(own, clock_offset=3600.0), "clocks", ("velocity", "T")),
+    "patch of zeros": Mistake(lambda own: own.with_flow(with_zeros), "exactly zero", ("velocity",)),
+    "frames far apart": Mistake(lambda own: own, "too far apart"),
+    "plates at ±0.5": Mistake(lambda own: own.with_plates(0.5, -0.5), "walls' range", ("T",)),
+    "plates swapped": Mistake(lambda own: own.with_plates(0.0, 1.0), "Nusselt"),
+}
+ANY_MISTAKE = "|".join(mistake.named for mistake in MISTAKES.values() if mistake.named).replace("times|", "The times|")
+
+
+def experiment_on(number: int, observed: str, mistake: str, flows: Path) -> Experiment:
+    cell, name = random_cell(number), f"random{number}"
+    if mistake == "frames far apart":
+        cell = cell | {"domain": cell["domain"] | {"t": [20.0, 64.0]}, "simulation": cell["simulation"] | {"every": 4.0}}
+        name += "-slow-camera"
+    flow = simulated_flow(name, cell, flows)
+    tables = {key: cell[key] for key in ("equation", "boundary")}
+    tables["domain"] = {key: value for key, value in cell["domain"].items() if key != "t"}
+    snapshots = slice(None) if mistake == "frames far apart" else slice(0, 24, 2)
+    return MISTAKES[mistake].make(Experiment(flow.isel(t=snapshots), tables, OBSERVED[observed]))
+
+
+def reasons(experiment: Experiment, out: Path) -> list[str]:
+    """The verdict's, or the message with which the fit is refused."""
+    try:
+        return benard.fit(experiment.sources(), experiment.tables, out=out, steps=STEPS, progress=False).summary["reasons"]
+    except benard.InputError as error:
+        return [str(error)]
+
+
+def is_named(mistake: str, given: list[str]) -> bool:
+    """Without a mistake, it is right to name none."""
+    if mistake == "none":
+        return not any(re.search(ANY_MISTAKE, reason) for reason in given)
+    return bool(re.search(MISTAKES[mistake].named, given[0]))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("half", choices=FLOWS)
+    parser.add_argument("--observed", choices=OBSERVED, default="both")
+    parser.add_argument("--mistakes", nargs="*", choices=MISTAKES, default=list(MISTAKES))
+    add_flows_option(parser)
+    options = parser.parse_args()
+    for made in (name for name in options.mistakes if set(MISTAKES[name].needs) <= set(OBSERVED[options.observed])):
+        numbers, named = FLOWS[options.half], []
+        if made == "gravity across the sheet":
+            numbers = (numbers[-1], numbers[-1] + 2, numbers[-1] + (1 if options.half == "test" else 3))
+        for flow_number in numbers:
+            with tempfile.TemporaryDirectory() as folder:
+                found = reasons(experiment_on(flow_number, options.observed, made, options.flows), Path(folder))
+            named.append(is_named(made, found))
+            print(f"{made}, flow {flow_number}: {found[0]}", flush=True)
+        record(benchmark="mistakes", half=options.half, observed=options.observed, mistake=made, right=int(np.sum(named)), of=len(named))

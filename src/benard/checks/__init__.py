@@ -1,0 +1,1 @@
+"""Mistakes that the data and the case show without any fit."""
