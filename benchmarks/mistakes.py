@@ -22,7 +22,7 @@ FLOWS = {"tuning": (2, 4, 8), "test": (1, 3, 9)}
 
 OBSERVED = {"both": {"velocity": 0.15, "T": 0.3}, "velocity": {"velocity": 0.15}, "T": {"T": 0.5}}
 NOISE = 0.02
-STEPS = 300
+STEPS = 200
 
 
 @dataclass(frozen=True)

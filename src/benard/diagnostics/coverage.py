@@ -27,9 +27,7 @@ class CoveredRegion:
         normalization, self.problem, self.model = problem.normalization, problem, model
         dimensions = sum(name != TIME for name in normalization.axis_names)
         nodes, lines = (cell_midpoints(round(POINTS_IN_SPACE ** (1 / dimensions))) + 1) / 2, []
-        for index, name in enumerate(normalization.axis_names):
-            columns = [split.training.points.columns[index] for split in problem.splits]
-            low, high = min(column.min() for column in columns), max(column.max() for column in columns)
+        for name, (low, high) in zip(normalization.axis_names, data_box(problem)):
             shares = np.linspace(0, 1, min(problem.snapshot_count, MOST_TIMES)) if name == TIME else nodes
             lines.append(low + (high - low) * shares)
         self.points = Points(tuple(lines), gridded=True)
@@ -62,6 +60,12 @@ class CoveredRegion:
         requests = [(name, ()) for name in coefficients]
         outputs = replace(self.model, coefficients=coefficients).evaluate(requests, self.points)
         return {name: np.where(self.fluid, values.astype(float), np.nan) for (name, _), values in outputs.items()}
+
+
+def data_box(problem: Reconstruction) -> list[tuple[float, float]]:
+    """The ends of the smallest box around all data, along each axis of the unit box."""
+    along_axes = zip(*(split.training.points.columns for split in problem.splits))
+    return [(min(map(np.min, columns)), max(map(np.max, columns))) for columns in along_axes]
 
 
 def inferred_share(problem: Reconstruction, name: str) -> float:

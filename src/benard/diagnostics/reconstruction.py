@@ -42,15 +42,18 @@ def judge_reconstruction(
     held_out = {name: misfit / spreads[name] for name, misfit in held_out_misfits(problem, validation).items()}
     errors = Errors(budget.errors if budget else dict.fromkeys(best.fields, math.nan), held_out, equations | walls)
 
-    # A mistake in the case comes first, and leaves nothing to say about the size of the errors.
-    mistakes = [Doubt(text) for text in mistakes_in_fit(problem, fit, validation, statistics)]
+    # A mistake comes first, and leaves nothing to say about the size of the errors in the fields that it falls on.
+    mistakes = [Doubt(mistake.text) for mistake in problem.mistakes]
+    if best.step >= FEWEST_STEPS:
+        mistakes += mistakes_in_fit(problem, fit.best, validation, errors.residuals, statistics)
+    of_errors = doubts.doubts_about_errors(problem, fit, budget) if budget else ()
     found = [
         *mistakes,
         *doubts_about_steps(best, FEWEST_STEPS),
         *doubts.doubts_about_missing_data(problem, best),
         *doubts.doubts_about_physics(problem, evidence, equations),
         *map(Doubt, unknowns.doubts_about_separation(problem, validation)),
-        *(doubts.doubts_about_errors(problem, fit, budget) if budget and not mistakes else ()),
+        *(doubt for doubt in of_errors if not any(own.covers(doubt) for own in mistakes)),
         *doubts.doubts_about_assumptions(validation, statistics),
         *(() if budget else doubts.doubts_without_posterior(fit)),
     ]

@@ -25,6 +25,10 @@ class Doubt:
     def concerns(self, name: str) -> bool:
         return self.fields is None or name in self.fields
 
+    def covers(self, other: "Doubt") -> bool:
+        """Whether it falls on every field that the other does."""
+        return self.fields is None or (other.fields is not None and set(other.fields) <= set(self.fields))
+
 
 @dataclass(frozen=True)
 class Errors:

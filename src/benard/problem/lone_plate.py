@@ -16,6 +16,9 @@ from benard.physics.pressure import gauge_is_free, has_gauge
 from benard.problem.reconstruction import Reconstruction
 from benard.problem.walls import wall_values
 
+LAYER_THICKNESS = 2.0
+"""The slope thickness of a laminar layer, against sqrt(diffusivity * height / speed)."""
+
 LARGEST_DIFFERENCE = 10.0
 """Against the scalar's expected size. A flow that would need more is not driven by that plate."""
 
@@ -44,7 +47,8 @@ def lone_plates(problem: Reconstruction) -> Iterator[LonePlate]:
         values = np.ravel([wall_values(wall, normalization.axes) for wall in plates])
         if len(values) and not np.ptp(values):
             buoyancy, diffusivity = scalar.buoyancy.value, scalar.diffusivity.value
-            difference = dissipation / abs(buoyancy) * (diffusivity * height / speed) ** 0.5 / diffusivity
+            thickness = LAYER_THICKNESS * (diffusivity * height / speed) ** 0.5
+            difference = dissipation / abs(buoyancy) * thickness / diffusivity
             upward = sum(wall.side * flow.up_vector.get(wall.axis, 0.0) for wall in plates)
             largest = LARGEST_DIFFERENCE * normalization.scales[scalar.name].size
             yield LonePlate(scalar.name, min(difference, largest), float(np.sign(upward * buoyancy)))
