@@ -82,7 +82,7 @@ def _suspects_in_inertia_and_friction(
         return {"time": f, "viscous": f, "diffusive": f} | _times(up, f**2)
 
     def of_time(f: float) -> str:
-        return f"The times are about {too(f, ('long', 'short'))}. Check the frame interval, and the units."
+        return f"The times are about {too(f, ('long', 'short'))}. Check the frame interval, and all units."
 
     velocity_is_hidden = set(velocity_along(axes)) <= set(hidden)
     if TIME in axes:
@@ -95,9 +95,9 @@ def _suspects_in_inertia_and_friction(
             yield Suspect(lambda f: {"viscous": f, "diffusive": f}, lambda f: f"Ra is about {too(f**2)}. {remedy}")
         else:
             yield Suspect(lambda f: {"viscous": f}, lambda f: f"The viscosity is about {too(1 / f)}. {remedy}")
-    if not velocity_is_hidden:
+    if not hidden:  # Otherwise this cannot be told from wrong times.
         yield Suspect(faster, lambda f: f"The velocities are about {too(f)}. Check their unit, and the pulse interval.")
-    elif TIME in axes:  # The fitted velocity has followed the wrong times.
+    elif velocity_is_hidden and TIME in axes:  # The fitted velocity has followed the wrong times.
         yield Suspect(lambda f: faster(1 / f) | {"time": 1.0}, of_time)
 
 
