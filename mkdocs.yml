@@ -30,6 +30,7 @@ nav:
       - how-to/manage-a-fit.md
       - how-to/judge-a-fit.md
       - how-to/use-the-results.md
+      - how-to/plan-probes.md
       - how-to/store-a-simulation.md
       - how-to/simulate.md
       - how-to/solve-an-equation.md

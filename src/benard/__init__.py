@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from benard.api.reproduce import reproduce
     from benard.api.score import score
     from benard.api.simulate import simulate
+    from benard.api.suggest import suggest
     from benard.api.thin import thin
     from benard.errors import FitError, InputError
     from benard.physics.equation import Equation, equation
@@ -37,6 +38,7 @@ __all__ = [
     "reproduce",
     "score",
     "simulate",
+    "suggest",
     "thin",
 ]
 

@@ -5,7 +5,7 @@ Nothing here imports JAX or the numerical packages, so that `--help` answers at 
 
 import typer
 
-from benard.cli import data, fitting, options, results, solving
+from benard.cli import data, fitting, options, planning, results, solving
 from benard.cli.messages import logging_to_stderr
 
 app = typer.Typer(
@@ -27,6 +27,7 @@ COMMANDS = (
     results.score,
     results.report,
     results.export,
+    planning.suggest,
     data.inspect,
     data.convert,
     solving.simulate,
