@@ -30,11 +30,12 @@ HALVES = {"tuning": [26, 28, 30, 0, 74], "test": [17, 39, 41, 55, 3, 15]}
 
 
 def probe_series(truth: xr.Dataset, places: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
-    """What probes would record. One that lies outside the truth's grid moves to its edge."""
+    """What probes would record, with their noise stated. One that lies outside the truth's grid moves to its edge."""
     at = {axis: ("probe", places[axis].clip(*truth[axis].values[[0, -1]])) for axis in truth.dims if axis != "t"}
     values = truth[FIELD].interp({axis: xr.Variable(*own) for axis, own in at.items()}, method="cubic")
-    values = values + NOISE * float(truth[FIELD].std()) * rng.standard_normal(values.shape)
-    return values.to_dataframe().reset_index().drop(columns="probe")
+    noise = NOISE * float(truth[FIELD].std())
+    series = (values + noise * rng.standard_normal(values.shape)).to_dataframe().reset_index()
+    return series.drop(columns="probe").assign(**{f"{FIELD}_std": noise})
 
 
 def random_places(truth: xr.Dataset, rng: np.random.Generator) -> pd.DataFrame:

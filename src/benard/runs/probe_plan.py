@@ -8,7 +8,9 @@ import numpy as np
 import xarray as xr
 
 from benard.diagnostics.error_bars import require_error_bars
-from benard.diagnostics.error_covariance import FieldErrors, Places
+from benard.diagnostics.error_covariance import FieldErrors
+from benard.diagnostics.hidden_profile import with_hidden_profile
+from benard.diagnostics.places import Places
 from benard.diagnostics.probe_placement import best_places
 from benard.errors import InputError, suggestion
 from benard.models.fitted import FittedModel
@@ -33,7 +35,8 @@ def plan_probes(fitted: FittedModel, count: int, field: str | None, noise: float
     names = [field] if field else [name for name in fitted.normalization.fields if not _has_free_level(fitted, name)]
     errors = max((FieldErrors.of(fitted, name, places) for name in names), key=lambda own: own.error)
     name, noise = errors.name, DEFAULT_NOISE * errors.spread if noise is None else noise
-    chosen, variances = zip(*islice(best_places(errors.covariance(), noise, _has_free_level(fitted, name)), count))
+    covariance = with_hidden_profile(fitted, errors)
+    chosen, variances = zip(*islice(best_places(covariance, noise, _has_free_level(fitted, name)), count))
 
     units = fitted.units
     positions = {
