@@ -25,7 +25,7 @@ PROBES = 5
 NOISE = 0.01
 """A probe's noise, against the field's standard deviation."""
 
-HALVES = {"tuning": [26, 28, 30, 0, 74], "test": [17, 39, 41, 55, 3, 15]}
+HALVES = {"tuning": [16, 26, 30, 76, 98, 74], "test": [17, 39, 41, 55, 3, 15]}
 """2D cases without a temperature. The test has the first four odd whole cells, and the first two odd windows."""
 
 
@@ -55,7 +55,7 @@ def measure(number: int, options: argparse.Namespace, run: Path) -> dict[str, An
     plan = benard.suggest(run, probes=PROBES, field=FIELD)
     sets = [plan, *(random_places(case.truth, rng) for _ in range(options.random_sets))]
     suggested, *random = (true_error(case, [probe_series(case.truth, own, rng)], options.steps, run) for own in sets)
-    expected = round(100 - 100 * plan.remaining_error_pct.iloc[-1] / plan.attrs["error_pct"], 1)
+    expected = round(100 - 100 * float(plan.remaining_error_pct.iloc[-1]) / plan.attrs["error_pct"], 1)
     errors = {"without": without, "suggested": suggested, "random": random}
     return {"case": number, "walls": drawn["walls"], **errors, "expected_cut_pct": expected}
 
