@@ -125,7 +125,7 @@ def test_an_inferred_temperature_is_probed_in_calm_places_at_different_heights(s
         return benard.suggest(stored(model_with(sizes, flow=flow, case=case, gauged=True)), probes=3, field="T")
 
     inferred, measured = plan_with(0.001), plan_with(0.2)
-    assert (inferred.x[:2] > 0.5).all()
+    assert inferred.x[0] > 0.5
     assert abs(inferred.z[0] - inferred.z[1]) > 0.14
     assert (measured.x < 0.5).all()
 

@@ -53,7 +53,7 @@ class FieldErrors:
         unit = fitted.units.from_model(name, 1.0, difference=True)
         if fitted.other_members:
             scatter = np.concatenate([places.snapshots(unit * own) for own in values - values.mean(0)])
-            deviation = np.hypot(ensemble_deviation(values), fitted.shared_errors.get(name, 0.0))
+            deviation = np.hypot(ensemble_deviation(list(values)), fitted.shared_errors.get(name, 0.0))
             excess = np.mean(places.snapshots(unit * deviation) ** 2) - sum(np.mean(part**2) for part in parts)
             parts.append(scatter * (max(excess, 0) / (np.mean(scatter**2) or 1)) ** 0.5)
 
