@@ -161,9 +161,13 @@ def test_the_default_field_is_the_worst_but_no_pressure_of_a_free_level(stored):
 
 def test_tiles_are_searched_as_one_box(stored):
     halves = {"left.npz": (Axis("x", 0.0, 0.6), even(0.002)), "right.npz": (Axis("x", 0.4, 1.0), bump(0.8, 0.7))}
-    paths = [stored(model_with({"T": size}, (axis, SQUARE[1])), name) for name, (axis, size) in halves.items()]
+    paths = [
+        stored(model_with({"p": even(0.5), "T": size}, (axis, SQUARE[1]), gauged=True), name)
+        for name, (axis, size) in halves.items()
+    ]
     ramps = np.array([[(-np.inf, -np.inf, 0.4, 0.6), WHOLE], [(0.4, 0.6, np.inf, np.inf), WHOLE]])
     plan = benard.suggest(stored(FittedModel(Tiled.over(SQUARE, ramps, tile_files(paths)), CASE, False)), probes=3)
+    assert plan.attrs["field"] == "T"
     assert np.hypot(plan.x - 0.8, plan.z - 0.7).max() < 0.25
 
 

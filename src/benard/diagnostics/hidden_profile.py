@@ -13,6 +13,7 @@ import numpy as np
 
 from benard.diagnostics.error_covariance import FieldErrors
 from benard.models.fitted import FittedModel
+from benard.models.tiled import Tiled
 from benard.physics.fields import VELOCITY, velocity_along
 from benard.physics.flow import Flow
 
@@ -37,11 +38,19 @@ def with_hidden_profile(fitted: FittedModel, errors: FieldErrors) -> np.ndarray:
     return (1 - PROFILE_SHARE) * covariance + PROFILE_SHARE * np.trace(covariance) / np.trace(profile) * profile
 
 
+def pressure_level_is_free(fitted: FittedModel) -> bool:
+    """Whether no data and no wall give the pressure. Tiles say that each for itself."""
+    model = fitted.model
+    if isinstance(model, Tiled):
+        return all(pressure_level_is_free(model.tile(index)) for index in range(len(model.files)))
+    return fitted.gauged
+
+
 def _has_hidden_profile(fitted: FittedModel, flow: Flow, errors: FieldErrors) -> bool:
     """A measured pressure would tell the profile, and a periodic one could not balance it."""
     normalization = fitted.normalization
     is_buoyant = errors.name in (scalar.name for scalar in flow.buoyant_scalars)
-    if not (is_buoyant and fitted.gauged) or normalization.axis(flow.up).periodic:
+    if not (is_buoyant and pressure_level_is_free(fitted)) or normalization.axis(flow.up).periodic:
         return False
     velocity = (FieldErrors.of(fitted, name, errors.places) for name in velocity_along(normalization.axis_names))
     return any(errors.error > LEAST_ERROR_RATIO * component.error for component in velocity)

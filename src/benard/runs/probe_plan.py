@@ -9,7 +9,7 @@ import xarray as xr
 
 from benard.diagnostics.error_bars import require_error_bars
 from benard.diagnostics.error_covariance import FieldErrors
-from benard.diagnostics.hidden_profile import with_hidden_profile
+from benard.diagnostics.hidden_profile import pressure_level_is_free, with_hidden_profile
 from benard.diagnostics.places import Places
 from benard.diagnostics.probe_placement import best_places
 from benard.errors import InputError, suggestion
@@ -63,7 +63,7 @@ def _check_options(fitted: FittedModel, count: int, field: str | None, noise: fl
 
 
 def _has_free_level(fitted: FittedModel, name: str) -> bool:
-    return fitted.gauged and has_gauge(name)
+    return has_gauge(name) and pressure_level_is_free(fitted)
 
 
 def _deviation_at(fitted: FittedModel, name: str, positions: xr.Dataset, places: Places) -> xr.Variable:
