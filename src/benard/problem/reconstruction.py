@@ -16,6 +16,7 @@ from benard.errors import InputError
 from benard.models.base import Model
 from benard.models.fitted import FittedModel
 from benard.models.normalization import Normalization, Scale
+from benard.observations.probes import probed_fields
 from benard.observations.roughness import typical_wavenumbers
 from benard.observations.split import bootstrapped, hold_out
 from benard.observations.tracks import with_velocities
@@ -84,6 +85,11 @@ class Reconstruction(Problem):
     @property
     def measured_fields(self) -> set[str]:
         return set(self.observed_fields) - self.borrowed_fields
+
+    @cached_property
+    def mapped_fields(self) -> set[str]:
+        """Those that are measured at more than a few probes."""
+        return self.measured_fields - probed_fields([split.training for split in self.splits], self.normalization.axes)
 
     @property
     def anchored_fields(self) -> set[str]:

@@ -6,7 +6,8 @@ import numpy as np
 
 from benard.models.normalization import Axis, Scale
 from benard.observations.observation import Observation, sample
-from benard.physics.fields import spatial
+from benard.observations.probes import probed_fields
+from benard.physics.fields import spatial, velocity_along
 from benard.physics.flow import Flow
 from benard.physics.pressure import hydrostatic_gradient
 from benard.physics.wall import Wall
@@ -29,6 +30,11 @@ def reconstruction_scales(
     for name in fields:
         mean, spreads[name] = _mean_and_spread(name, axes, observations, walls)
         means[name] = means.get(name, 0.0) if mean is None else mean
+    # A few probes tell too little of a buoyant scalar. Its walls tell more, or else the velocity that it drives.
+    if flow and any(spreads.get(name) for name in velocity_along(axis.name for axis in axes)):
+        for name in probed_fields(observations, axes) & {scalar.name for scalar in flow.buoyant_scalars}:
+            mean, spreads[name] = _mean_and_spread(name, axes, [], walls)
+            means[name] = mean if mean is not None and spreads[name] else means[name]
     half_widths = {axis.name: axis.half_width for axis in axes}
     if flow:
         spreads |= flow.typical_sizes(spatial(half_widths), means, spreads, height=2 * half_widths[flow.up])

@@ -166,7 +166,7 @@ def _within_limits(problem: Reconstruction, estimates: Mapping[str, float], of_d
     weights.pop(continuity or "", None)
     # A scalar that is not measured can meet its equation whatever the data are. It is no better resolved than the flow.
     if problem.flow and first[momentum[0]]:
-        untested = [own.equation_name for own in problem.flow.scalars if own.name not in problem.measured_fields]
+        untested = [own.equation_name for own in problem.flow.scalars if own.name not in problem.mapped_fields]
         most_factor = TUNING.heaviest_untested * weights[momentum[0]] / first[momentum[0]]
         weights |= {name: min(weights[name], most_factor * first[name]) for name in untested}
     # An equation that is far lighter than another converges so slowly that it would seem to be wrong for good.
