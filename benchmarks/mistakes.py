@@ -94,7 +94,10 @@ ANY_MISTAKE = "|".join(mistake.named for mistake in MISTAKES.values() if mistake
 def experiment_on(number: int, observed: str, mistake: str, flows: Path) -> Experiment:
     cell, name = random_cell(number), f"random{number}"
     if mistake == "frames far apart":
-        cell = cell | {"domain": cell["domain"] | {"t": [20.0, 64.0]}, "simulation": cell["simulation"] | {"every": 4.0}}
+        cell = cell | {
+            "domain": cell["domain"] | {"t": [20.0, 64.0]},
+            "simulation": cell["simulation"] | {"every": 4.0},
+        }
         name += "-slow-camera"
     flow = simulated_flow(name, cell, flows)
     tables = {key: cell[key] for key in ("equation", "boundary")}
@@ -106,7 +109,9 @@ def experiment_on(number: int, observed: str, mistake: str, flows: Path) -> Expe
 def reasons(experiment: Experiment, out: Path) -> list[str]:
     """The verdict's, or the message with which the fit is refused."""
     try:
-        return benard.fit(experiment.sources(), experiment.tables, out=out, steps=STEPS, progress=False).summary["reasons"]
+        return benard.fit(experiment.sources(), experiment.tables, out=out, steps=STEPS, progress=False).summary[
+            "reasons"
+        ]
     except benard.InputError as error:
         return [str(error)]
 
@@ -134,4 +139,11 @@ if __name__ == "__main__":
                 found = reasons(experiment_on(flow_number, options.observed, made, options.flows), Path(folder))
             named.append(is_named(made, found))
             print(f"{made}, flow {flow_number}: {found[0]}", flush=True)
-        record(benchmark="mistakes", half=options.half, observed=options.observed, mistake=made, right=int(np.sum(named)), of=len(named))
+        record(
+            benchmark="mistakes",
+            half=options.half,
+            observed=options.observed,
+            mistake=made,
+            right=int(np.sum(named)),
+            of=len(named),
+        )

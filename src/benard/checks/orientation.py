@@ -41,7 +41,9 @@ def misoriented_velocity(records: Mapping[str, Record], space: Sequence[str]) ->
     if count < 2 or not set(names) <= set(records):
         return
     stated, *others = (
-        Orientation(order, (1, *signs)) for order in permutations(range(count)) for signs in product((1, -1), repeat=count - 1)
+        Orientation(order, (1, *signs))
+        for order in permutations(range(count))
+        for signs in product((1, -1), repeat=count - 1)
     )
     trials = [_velocity_gradients([records[name] for name in names], widening) for widening in (1, 4)]
     trials = [gradients for gradients in trials if len(gradients) >= FEWEST_GRADIENTS]

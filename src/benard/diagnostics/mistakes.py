@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
+import numpy as np
+
 from benard.diagnostics.coefficients import too, wrong_coefficient
 from benard.diagnostics.summary import FlowStatistics
 from benard.diagnostics.verdict import TRUSTED_ERROR, Doubt
 from benard.models.base import Model
-from benard.physics.fields import spatial, velocity_along
+from benard.physics.fields import TIME, spatial, velocity_along
 from benard.problem.reconstruction import Reconstruction
 from benard.solvers.validation import Validation
 
@@ -18,6 +20,9 @@ STRAINED, BROKEN = 0.2, 0.5
 
 HEAT_BUDGET_FACTOR = 3.0
 """The Nusselt numbers of a short record may differ by less than this."""
+
+USUAL_PACE, PACE_FACTOR = 0.3, 30.0
+"""A pattern's frequency against the expected speed times its wavenumber, and the factor by which that may differ."""
 
 MOST_EXCESS_NOISE, LEAST_MISFIT = 3.0, 0.05
 """A misfit stands out if it is so many times the stated noise, and this share of its field's size."""
@@ -36,7 +41,7 @@ def mistakes_in_fit(
     if problem.flow:
         if crossing := list(_flow_across_the_sheet(problem, residuals)):
             yield from crossing
-        elif words := wrong_coefficient(problem, model):
+        elif words := wrong_coefficient(problem, model) or _wrong_pace(problem, residuals):
             yield Doubt(words)
         else:
             yield from _broken_heat_budget(problem, residuals, statistics)
@@ -56,6 +61,22 @@ def _flow_across_the_sheet(problem: Reconstruction, residuals: Mapping[str, floa
             "through a 3D flow. No 2D equation holds there, so use only the fields that were measured.",
             set(problem.normalization.outputs) - problem.measured_fields,
         )
+
+
+def _wrong_pace(problem: Reconstruction, residuals: Mapping[str, float]) -> str | None:
+    """A velocity that is not measured bends to any times, but buoyancy sets the pace at which a pattern can change."""
+    normalization, axes = problem.normalization, problem.normalization.axis_names
+    if TIME not in axes or _velocity_is_measured(problem) or max(residuals.values()) < BROKEN:
+        return None
+    frequency, *wavenumbers = problem.wavenumbers / [axis.half_width for axis in normalization.axes]
+    speed = normalization.scales[velocity_along(axes)[0]].size
+    slowness = float(USUAL_PACE * speed * np.linalg.norm(wavenumbers) / frequency)
+    if max(slowness, 1 / slowness) < PACE_FACTOR:
+        return None
+    return (
+        f"The times seem to be roughly {too(slowness, ('long', 'short'))}, by the pace at which buoyancy would change "
+        "this pattern, and the equations cannot be met. Check the frame interval, and all units."
+    )
 
 
 def _broken_heat_budget(

@@ -46,7 +46,7 @@ def judge_reconstruction(
     mistakes = [Doubt(mistake.text) for mistake in problem.mistakes]
     if best.step >= FEWEST_STEPS:
         mistakes += mistakes_in_fit(problem, fit.best, validation, errors.residuals, statistics)
-    of_errors = doubts.doubts_about_errors(problem, fit, budget) if budget else ()
+    of_errors = doubts.doubts_about_errors(problem, fit, budget) if budget and best.step >= FEWEST_STEPS else ()
     found = [
         *mistakes,
         *doubts_about_steps(best, FEWEST_STEPS),

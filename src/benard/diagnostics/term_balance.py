@@ -38,11 +38,15 @@ class TermBalance:
         assert flow
         nodes = round(POINTS_IN_SPACE ** (1 / sum(name != TIME for name in axes)))
         lines = [
-            axis.from_unit_box((low + high + (high - low) * INNER_SHARE * cell_midpoints(TIMES if axis.name == TIME else nodes)) / 2)
+            axis.from_unit_box(
+                (low + high + (high - low) * INNER_SHARE * cell_midpoints(TIMES if axis.name == TIME else nodes)) / 2
+            )
             for axis, (low, high) in zip(problem.normalization.axes, data_box(problem))
         ]
         self.grid, self.axes, fitted = Points(tuple(lines), gridded=True), axes, problem.standalone(model, Units())
-        f = Fields(cache(lambda request: fitted.evaluate([request], self.grid)[request]), dict(zip(axes, self.grid.mesh)))
+        f = Fields(
+            cache(lambda request: fitted.evaluate([request], self.grid)[request]), dict(zip(axes, self.grid.mesh))
+        )
         fluid = self._smoothed(1.0 * in_fluid(problem.solids, f.coordinates, np)) > 0.99
 
         momentum = {name: self._curl(vector) for name, vector in _momentum_terms(flow, f, fitted.parameters).items()}
@@ -90,7 +94,9 @@ def _momentum_terms(flow: Flow, f: Fields, parameters: Mapping[str, float]) -> d
     rates = {axis: f.d(VELOCITY[axis], TIME) for axis in f.space}
     terms = {
         "advection": {
-            axis: f.material(VELOCITY[axis]) - rates[axis] + f.d(PRESSURE, axis)
+            axis: f.material(VELOCITY[axis])
+            - rates[axis]
+            + f.d(PRESSURE, axis)
             - sum(force.acceleration(axis, f) for force in flow.forces.values())
             for axis in f.space
         },

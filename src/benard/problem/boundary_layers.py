@@ -65,3 +65,13 @@ def expected_field(problem: Reconstruction, field: str, lines: Sequence[np.ndarr
             value = (wall_values(wall, normalization.axes).mean() - scale.offset) / scale.size
             weighted_values, total_weight = weighted_values + weight * (value - bulk), total_weight + weight
     return (bulk + weighted_values / np.maximum(total_weight, 1)).astype(np.float32)  # In a corner, the walls share it.
+
+
+def bulk_share(problem: Reconstruction, field: str, axis_index: int, line: np.ndarray) -> np.ndarray:
+    """Along one axis, zero on the walls that hold a scalar's value, and one beyond their layers."""
+    axis = problem.normalization.axis_names[axis_index]
+    thickness = SLOPE_THICKNESS * boundary_layers(problem, field, axis_index).thickness
+    sides = [wall.side for wall in problem.walls if (wall.field, wall.axis) == (field, axis) and not wall.flux]
+    return math.prod(
+        (-np.expm1(-np.maximum(1 - side * line, 0) / thickness) for side in sides), start=np.ones_like(line)
+    )

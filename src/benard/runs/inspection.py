@@ -41,13 +41,18 @@ def _with_case(case: Case, datasets: Sequence[xr.Dataset], folder: Path) -> Sequ
 
 def _alone(datasets: Sequence[xr.Dataset]) -> Sequence[Mistake]:
     """The sources that have the axes of the largest, in their own units. Frames stand in for times."""
-    timed = [data.rename(frame=TIME) if "frame" in data.variables and TIME not in data.variables else data for data in datasets]
+    timed = [
+        data.rename(frame=TIME) if "frame" in data.variables and TIME not in data.variables else data
+        for data in datasets
+    ]
     largest = max(timed, key=lambda data: data.nbytes)
     axes = [axis for axis in COORDINATES if axis in largest.variables and largest[axis].min() < largest[axis].max()]
     if not spatial(axes):
         return []
     alike = [with_velocities(data, {}) for data in timed if set(axes) <= set(data.variables)]
-    on_nodes = [name for name in FIELDS if all(set(data[name].dims) <= _dimensions(data) for data in alike if name in data)]
+    on_nodes = [
+        name for name in FIELDS if all(set(data[name].dims) <= _dimensions(data) for data in alike if name in data)
+    ]
     return mistakes_in_values(observations_of(alike, axes, on_nodes), axes, {}, stated_unit(largest[axes[-1]]))
 
 
