@@ -57,8 +57,8 @@ def fit(
         seed: The seed of the random numbers. The default is 0.
         model: "spline" for tensor-product B-splines, or "mlp" for a neural network. The default, "auto", chooses
             from the problem.
-        ensemble: Fit so many independent models, such as 5, which share the `time`. Results then come with their
-            standard deviations. The default is one model.
+        ensemble: Fit so many independent models, such as 5, which share the `time`. Their scatter widens the error
+            bars where it is larger. The default is one model.
         tolerance: Compress the data: store the smallest model whose RMS error is within this fraction of each
             field's standard deviation, such as 0.01 or "1%".
         tiles: The number of parts along each axis, such as `{"t": 4}`. Each is fitted on its own, and they are

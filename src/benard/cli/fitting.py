@@ -58,7 +58,7 @@ def fit(
     ] = None,
     ensemble: Annotated[
         int | None,
-        Option(help="Fit so many independent models, such as 5, to get standard deviations. They share the time."),
+        Option(help="Fit so many independent models, such as 5, to check the error bars. They share the time."),
     ] = None,
     tolerance: Annotated[
         str | None,

@@ -48,6 +48,6 @@ def _format_numbers(numbers: Mapping[str, float], deviations: Mapping[str, float
     """Each number by name, with its standard deviation if it has one."""
     items = []
     for name, value in numbers.items():
-        error_bar = f" ± {deviations[name]:.2g}" if name in deviations else ""
+        error_bar = f" ± {deviations[name]:.2g}" if deviations.get(name) else ""
         items.append(f"{name} {value:.4g}{error_bar}")
     return ", ".join(items)

@@ -48,8 +48,8 @@ class CommonOptions(Table):
     """The most memory that a fit may use, in GB. A spline lowers its resolution, and large data are split into tiles,
     to stay under this and under what the machine has free. The default is 4."""
     ensemble: Annotated[int, Field(ge=3, le=100, strict=True)] | None = None
-    """The number of independent fits, from 3 to 100, whose mean is the result and whose scatter gives error bars. They
-    share the time budget. By default there is one fit."""
+    """The number of independent fits, from 3 to 100, whose mean is the result and whose scatter checks the error bars.
+    They share the time budget. By default there is one fit."""
     tolerance: Annotated[Number, Field(ge=SMALLEST_TOLERANCE, le=LARGEST_TOLERANCE)] | None = None
     """Compress the data so that each field's RMS error is at most this fraction of its standard deviation. It is from
     0.01% to 50%, written as `"1%"` or `0.01`. By default the data are fitted, and not compressed."""

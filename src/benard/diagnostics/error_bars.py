@@ -30,8 +30,9 @@ def require_error_bars(fitted: FittedModel) -> None:
     """Refuse a model that has neither a posterior nor members."""
     if not fitted.model.error_count and not fitted.other_members:
         raise InputError(
-            "This run has no error bars. They come with a spline fit that has ended and was not packed to a tolerance, "
-            "and with any --ensemble. A spline from an earlier release gets them by fit --resume."
+            "This run has no error bars, so leave out --std. They come with a spline that is not packed to a "
+            "tolerance, and with any --ensemble. A single spline that was cut off, or is from an earlier release, gets "
+            "them by fit --resume."
         )
 
 

@@ -104,10 +104,7 @@ def merge_rayleigh_runs(runs: Mapping[float, Summary], errors_between: Mapping[s
     summary = _merge_parts({f"Ra {Ra:g}": run for Ra, run in runs.items()}, [1] * len(runs)).updated(
         model="surrogate" if any(run.surrogate for run in runs.values()) else "tiles",
         stopped="every run has ended",
-        runs=[
-            RayleighRun(Ra=Ra, verdict=run.verdict, Nu=run.Nu, Re=run.Re, surrogate=run.surrogate)
-            for Ra, run in runs.items()
-        ],
+        runs=[_rayleigh_run(Ra, run) for Ra, run in runs.items()],
     )
     if len(runs) < 3:
         doubts = ["Two runs cannot show how the fields vary with Ra. Add one between them."]
@@ -219,17 +216,18 @@ def _weighted_rms(tables: Sequence[Percentages], weights: Sequence[float]) -> Pe
     return percent(fractions)
 
 
+def _rayleigh_run(Ra: float, run: Summary) -> RayleighRun:
+    std = MeanStatistics(Nu=run.std.Nu, Re=run.std.Re) if run.std else None
+    return RayleighRun(Ra=Ra, verdict=run.verdict, Nu=run.Nu, Re=run.Re, std=std, surrogate=run.surrogate)
+
+
 def _mean(values: Sequence[Any]) -> np.ndarray:
     return np.mean(values, 0)
 
 
 def _worst_by_field(summaries: Sequence[Summary]) -> dict[str, Verdict]:
-    """Each field's worst verdict. A part that has none by field counts with its whole one."""
     names = dict.fromkeys(name for summary in summaries for name in summary.estimated_error_pct)
-    return {
-        name: max((own.verdict_by_field.get(name, own.verdict) for own in summaries), key=get_args(Verdict).index)
-        for name in names
-    }
+    return {name: max((own.verdict_on(name) for own in summaries), key=get_args(Verdict).index) for name in names}
 
 
 def _over_all_times(tables: Sequence[Mapping[str, list[float]] | None]) -> dict[str, list[float]] | None:
@@ -272,8 +270,9 @@ def _with_findings(
         verdict, reasons = "trusted", [*support, *summary.reasons]
     # A doubt that no field's own error explains falls on all of them.
     too_large = [name for name, error in errors.items() if not error <= TRUSTED_ERROR]
-    by_field = {name: summary.verdict_by_field.get(name, summary.verdict) for name in estimates | raised}
-    by_field |= {name: "doubtful" for name in too_large or (by_field if doubts else ()) if by_field[name] == "trusted"}
+    by_field = {name: summary.verdict_on(name) for name in estimates | raised}
+    in_doubt = by_field if len(doubts) > len(too_large) else too_large
+    by_field |= {name: "doubtful" for name in in_doubt if by_field[name] == "trusted"}
     return summary.updated(
         verdict=verdict,
         verdict_by_field=by_field,

@@ -12,16 +12,22 @@ from benard.models.fitted import FittedModel
 
 
 def statistics_deviations(fitted: FittedModel) -> dict[str, Any] | None:
-    """Each error field changes a statistic by half the difference between the model plus and minus it."""
+    """The RMS error of each statistic Q of a model f, from its error fields e:
+
+        variance = sum over e of ((Q(f + e) - Q(f - e)) / 2)^2 + (sum over e of (Q(f + e) + Q(f - e)) / 2 - Q(f))^2
+
+    The second part is the bias of a square such as a dissipation, to which an error of either sign adds.
+    """
     tables = [_mean_statistics(shifted) for pair in fitted.shifted_pairs() for shifted in pair]
     if not tables:
         return None
 
     def deviation(values: Sequence[Any]) -> np.ndarray:
-        exact = np.linalg.norm(np.subtract(values[::2], values[1::2]) / 2, axis=0)
+        changes = np.subtract(values[1:], values[0])
+        exact = np.hypot(np.linalg.norm(changes[::2] - changes[1::2], axis=0), changes.sum(0)) / 2
         return np.vectorize(lambda value: float(f"{value:.3g}"))(exact)
 
-    return across_tables(tables, deviation) or None
+    return across_tables([_mean_statistics(fitted), *tables], deviation) or None
 
 
 def across_tables(values: Sequence[Any], function: Callable[[Sequence[Any]], np.ndarray]) -> Any:

@@ -141,6 +141,8 @@ class RayleighRun(Table):
     """Its Nusselt numbers."""
     Re: float | None = None
     """Its Reynolds number."""
+    std: MeanStatistics | None = None
+    """The standard deviations of its Nusselt and Reynolds numbers, if a spline was fitted and not packed."""
     surrogate: PackingResult | None = None
     """The result of packing it to a tolerance."""
 
@@ -185,7 +187,7 @@ class Judgement(Table):
 
     verdict: Verdict
     """Whether the result is "trusted" or "doubtful", or the fit has "failed"."""
-    verdict_by_field: dict[str, Verdict] = {}
+    verdict_by_field: dict[str, Verdict] | None = None
     """The same for each field by itself. A good velocity may be trusted beside a doubtful temperature."""
     reasons: list[str]
     """What supports a trusted result, or what is wrong with any other and how to mend it."""
@@ -211,6 +213,10 @@ class Judgement(Table):
     """For a solved equation, each field's estimated largest error in its own unit."""
     seam_pct: Percentages | None = None
     """The RMS difference between neighbouring tiles where they overlap, in percent."""
+
+    def verdict_on(self, field: str) -> Verdict:
+        """A field's own verdict, or the run's if it has none, as in format 1."""
+        return (self.verdict_by_field or {}).get(field, self.verdict)
 
 
 class RunDetails(Table):

@@ -67,8 +67,9 @@ class Tiled(Model):
 
     @cached_property
     def error_count(self) -> int:
-        counts = [self.tile(index).model.error_count for index in range(len(self.files))]
-        return max(counts) if all(counts) else 0
+        """Zero unless all tiles have error fields. The first without ends the count, as reading is slow."""
+        counts = list(itertools.takewhile(bool, (self.tile(i).model.error_count for i in range(len(self.files)))))
+        return max(counts) if len(counts) == len(self.files) else 0
 
     def shifted(self, index: int, factor: float) -> "Tiled":
         def read_shifted(number: int) -> FittedModel:

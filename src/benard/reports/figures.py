@@ -61,7 +61,7 @@ def losses(history: pd.DataFrame) -> Figure:
     """The RMS of each loss term over the steps, at the training points and at the validation points."""
     figure, axes = panels(2, height=3.8)
     if len(history) > 1:
-        # Leave out the state before the first step, and the rounds of the second start, which only tests the fit.
+        # Leave out the state before the first step.
         history = history[history["step"] > 0]
     titles = {"trained_": "At the training points", "checked_": "At the validation points"}
     terms = list(dict.fromkeys(name.split("_", 1)[1] for name in history if name.startswith(tuple(titles))))

@@ -1,4 +1,4 @@
-"""Plots of a flow's statistics, with the bands of an ensemble."""
+"""Plots of a flow's statistics, with the error bands of its profiles."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

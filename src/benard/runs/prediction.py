@@ -128,11 +128,11 @@ def evaluate_at(
 
 
 def _deviation(fitted: FittedModel, name: str, by_member: Sequence[Any], posteriors: Sequence[Any]) -> np.ndarray:
-    """The RMS of the members' own standard deviations, or their scatter where that is larger."""
+    """The RMS of the members' own standard deviations, or their scatter where that is larger or all there is."""
     deviation = np.sqrt(np.mean(np.square(posteriors), 0)) if posteriors else 0.0
     if fitted.other_members:
         shared_error = fitted.units.from_model(name, fitted.shared_errors.get(name, 0.0), difference=True)
-        deviation = np.maximum(deviation, np.hypot(ensemble_deviation(by_member), shared_error))
+        deviation = np.fmax(deviation, np.hypot(ensemble_deviation(by_member), shared_error))
     return np.where(np.isnan(by_member[0]), np.nan, deviation)
 
 

@@ -178,7 +178,7 @@ class SplineSolver:
     def _descent(
         self, model: Spline, validation: Validation, rounds: Sequence[HistoryEntry]
     ) -> tuple[LevelDescent, Variances]:
-        """A step from a model, with the maps, the prior's modes and the preconditioner that suit it, and its variances."""
+        """A step from a model, and its variances. Its maps, prior's modes and preconditioner suit that model."""
         problem, first_round = self.problem, len(rounds) == 1
         if self.level is None or self.level.bases is not model.bases:
             self.level = Level(problem, model.bases)
