@@ -44,6 +44,9 @@ def test_the_mlp_finds_the_pressure(tmp_path, optimisers, bound):
     run = fit(tmp_path, thinned(flow, "uv", 0.4), case, steps=1000, model="mlp")
     assert errors(run, flow).max() < bound
     assert set(run.history["stage"]) == {"start", *optimisers}
+    assert run.summary["estimated_error_pct"] == dict.fromkeys("uvp")
+    assert run.summary["verdict_by_field"] == dict.fromkeys("uvp", "doubtful")
+    assert "no estimate" in benard.report(run).read_text()
 
 
 @pytest.mark.slow

@@ -274,7 +274,7 @@ def test_an_ensemble_gives_bands_that_cover_the_truth_and_resumes(tmp_path):
     assert 0.8 < float((abs(predicted["u"] - flow["u"]) < 2 * predicted["u_std"]).mean()) <= 1
     assert predicted["u_std"].mean() < 0.1 * flow["u"].std()
     assert 0 < run.summary["std"]["Re"] < 0.02 * run.summary["Re"]
-    assert "of the 3 members" in benard.report(run).read_text()
+    assert f"± {run.summary['std']['Re']:.2g}" in benard.report(run).read_text()
     (run.path / "members" / "3" / "summary.json").unlink()
     again = benard.fit(noisy, out=run.path, resume=True, progress=False)
     xr.testing.assert_equal(benard.predict(again, flow), predicted)

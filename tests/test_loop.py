@@ -42,6 +42,7 @@ def test_ctrl_c_and_resume_give_the_uninterrupted_model(tmp_path, monkeypatch, m
     parts = benard.fit(SEEN, out=tmp_path / "parts", resume=True, progress=False)
     np.testing.assert_equal(parts.fitted.model.arrays(), whole.fitted.model.arrays())
     assert parts.summary["estimated_error_pct"] == whole.summary["estimated_error_pct"]
+    assert parts.summary.get("std") == whole.summary.get("std")
 
 
 @pytest.mark.parametrize("model", ["mlp", "spline"])

@@ -120,7 +120,7 @@ def test_the_plain_network_has_data_terms_alone_and_penalties_are_sums():
 
 
 def test_balanced_weights_even_out_the_gradients():
-    check = HistoryEntry(0, 0.0, Stage("soap", 1), 0.0, {}, {}, {}, {}, {"a": {"1": 3.0, "2": 4.0}, "b": {"1": 0.05}})
+    check = HistoryEntry(0, 0.0, Stage("soap", 1), 0.0, {}, {}, {}, {"a": {"1": 3.0, "2": 4.0}, "b": {"1": 0.05}})
     weights = balanced({"a": 1.0, "b": 1.0, "l1": 7.0}, [check] * 40)
     assert weights == pytest.approx({"a": 0.1, "b": 10.0, "l1": 7.0}, rel=1e-4)
 

@@ -71,6 +71,29 @@ def test_tiles_get_the_worst_verdict_and_an_earlier_window_counts_by_its_tiles()
     assert merged.estimated_error_pct["u"] == pytest.approx(np.sqrt((3 * 16 + 4 + 36) / 5), abs=0.005)
 
 
+def test_a_doubt_about_one_field_leaves_the_others_trusted():
+    pair = part().updated(estimated_error_pct={"u": 1.0, "T": 1.0})
+    poor_t = pair.updated(verdict="doubtful", verdict_by_field={"u": "trusted", "T": "doubtful"})
+    for merged in (merging.merge_tiles([pair, poor_t]), merging.with_seams(pair, {}, {"u": 0.01, "T": 0.5})):
+        assert (merged.verdict, merged.verdict_by_field) == ("doubtful", poor_t.verdict_by_field)
+
+
+def test_a_field_that_misses_its_tolerance_is_not_trusted_beside_a_worse_one():
+    moments = {name: FieldMoments(100, 0.0, 100.0, squared_errors=own) for name, own in {"u": 0.25, "T": 25.0}.items()}
+    packed = merging.with_packing(merging.PACKED_WITHOUT_FIT, 0.01, moments, 100, None)
+    assert packed.verdict_by_field == {"u": "doubtful", "T": "doubtful"}
+
+
+def test_the_errors_of_tiles_over_time_are_joined_and_averaged_where_they_overlap():
+    first, second = (part(error_over_time_pct={"t": t, "u": [u, u]}) for t, u in (([0, 2], 1.0), ([1, 3], 7.0)))
+    assert merging.merge_tiles([first, second]).error_over_time_pct == {"t": [0, 1, 2, 3], "u": [1, 5, 5, 7]}
+
+
+def test_each_ra_keeps_the_bar_of_its_reynolds_number():
+    runs = {Ra: part(Re=10.0, std={"Re": 1 / Ra, "dissipation": 1.0}) for Ra in (1.0, 2.0)}
+    assert merging.merge_rayleigh_runs(runs, {}).to_dict()["runs"][1]["std"] == {"Re": 0.5}
+
+
 def test_the_reasons_of_many_tiles_are_cut_short():
     reasons = merging.merge_tiles([part("failed")] * 11 + [part("doubtful")]).reasons
     assert reasons[7:] == ["Tile 8: It is failed.", "And 3 more."]
