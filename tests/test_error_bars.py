@@ -94,6 +94,11 @@ def test_every_result_gets_a_bar_on_request_and_stays_as_it_was(vortex_run):
         assert 0 < with_bars[f"{name}_std"].min() < with_bars[f"{name}_std"].max() < 0.2 * plain[name].std(), name
 
 
+def test_a_bar_that_is_asked_for_by_name_leads_to_the_option(vortex_run):
+    with pytest.raises(InputError, match="Ask for du_dx, and add --std"):
+        benard.predict(vortex_run, QUERY, fields=["du_dx_std"])
+
+
 def test_a_bar_depends_only_on_its_point_and_wraps_around_a_period(vortex_run):
     grid = benard.predict(vortex_run, QUERY, std=True).to_dataframe().reset_index()
     rows = grid.sample(20, random_state=0)

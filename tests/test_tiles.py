@@ -40,7 +40,7 @@ def test_tiles_recover_a_hidden_pressure_with_one_gauge(tmp_path):
     predicted = benard.predict(run, flow, std=True)
     for name in "uv":
         assert (abs(predicted[name] - flow[name]) < 2 * predicted[f"{name}_std"]).mean() > 0.8
-        assert predicted[f"{name}_std"].max() < 0.1 * flow[name].std()
+        assert predicted[f"{name}_std"].mean() < 0.03 * flow[name].std()
     assert 0 < run.summary["std"]["Re"] < 0.02 * run.summary["Re"]
     assert "in 2 tiles" in benard.report(run, flow).read_text()
 

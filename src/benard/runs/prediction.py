@@ -140,7 +140,9 @@ def _quantities_named(fitted: FittedModel, names: Sequence[str]) -> dict[str, Qu
     available = quantities(fitted)
     for name in names:
         if name not in available:
-            raise InputError(f"The model has no '{name}'. {suggestion(name, available)}")
+            plain = name.removesuffix(DEVIATION)
+            advice = f"Ask for {plain}, and add --std." if plain in available else suggestion(name, available)
+            raise InputError(f"The model has no '{name}'. {advice}")
     return {name: available[name] for name in names}
 
 
