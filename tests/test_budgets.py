@@ -14,12 +14,19 @@ OBSERVED = thinned(FLOW, "uv", 0.2)
 
 
 class SimulatedMachine:
-    """A clock on which each step takes a fixed time, and all else takes none."""
+    """A clock on which each step of a fit or of its posterior takes a fixed time, and all else takes none."""
 
     def __init__(self, monkeypatch, seconds_per_step):
         self.now = 0.0
         for solver in (LevelDescent, MLPSolver):
             monkeypatch.setattr(solver, "advance", self._timed(solver.advance, seconds_per_step))
+        sample = LevelDescent.response_to_noise
+
+        def timed_sample(descent, deviation, steps, rng):
+            self.now += steps * seconds_per_step
+            return sample(descent, deviation, steps, rng)
+
+        monkeypatch.setattr(LevelDescent, "response_to_noise", timed_sample)
 
     def _timed(self, advance, seconds_per_step):
         def timed_advance(solver, count, progress):
