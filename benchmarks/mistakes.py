@@ -32,8 +32,8 @@ class Experiment:
     flow: xr.Dataset
     tables: dict[str, Any]
     bulk: dict[str, float]
-    clock_offset: float = 0.0
-    """That of the temperature against the velocity."""
+    after_noise: Callable[[xr.Dataset], xr.Dataset] = lambda data: data
+    """What is done to each source once it is measured."""
 
     def with_equation(self, **keys: Any) -> "Experiment":
         return replace(self, tables=self.tables | {"equation": self.tables["equation"] | keys})
@@ -47,12 +47,16 @@ class Experiment:
         return replace(self, tables=tables)
 
     def sources(self) -> list[xr.Dataset]:
-        thinned = {key: benard.thin(self.flow, bulk={key: share}, noise=NOISE) for key, share in self.bulk.items()}
-        return [data.assign_coords(t=data.t + self.clock_offset * (key == "T")) for key, data in thinned.items()]
+        thinned = (benard.thin(self.flow, bulk={key: share}, noise=NOISE) for key, share in self.bulk.items())
+        return list(map(self.after_noise, thinned))
 
 
-def with_zeros(flow: xr.Dataset) -> xr.Dataset:
-    return flow.where((abs(flow.x - 0.5) > 0.15) | (abs(flow.z - 0.3) > 0.15), 0.0)
+def with_zeros(data: xr.Dataset) -> xr.Dataset:
+    return data * ((abs(data.x - 0.5) > 0.2) | (abs(data.z - 0.3) > 0.2)) if "u" in data else data
+
+
+def with_late_temperature(data: xr.Dataset) -> xr.Dataset:
+    return data if "u" in data else data.assign_coords(t=data.t + 3600)
 
 
 def horizontal_sheet(experiment: Experiment) -> Experiment:
@@ -82,8 +86,8 @@ MISTAKES = {
     "Ra 100 times too low": Mistake(lambda own: own.with_equation(Ra=own.tables["equation"]["Ra"] / 100), "Ra"),
     "Ra 100 times too high": Mistake(lambda own: own.with_equation(Ra=own.tables["equation"]["Ra"] * 100), "Ra"),
     "thermal scaling": Mistake(lambda own: own.with_equation(scaling="thermal"), "scaling"),
-    "separate clocks": Mistake(lambda own: replace(own, clock_offset=3600.0), "clocks", ("velocity", "T")),
-    "patch of zeros": Mistake(lambda own: own.with_flow(with_zeros), "exactly zero", ("velocity",)),
+    "separate clocks": Mistake(lambda own: replace(own, after_noise=with_late_temperature), "clocks", ("velocity", "T")),
+    "patch of zeros": Mistake(lambda own: replace(own, after_noise=with_zeros), "exactly zero", ("velocity",)),
     "frames far apart": Mistake(lambda own: own, "too far apart"),
     "plates at ±0.5": Mistake(lambda own: own.with_plates(0.5, -0.5), "walls' range", ("T",)),
     "plates swapped": Mistake(lambda own: own.with_plates(0.0, 1.0), "Nusselt"),
@@ -95,8 +99,8 @@ def experiment_on(number: int, observed: str, mistake: str, flows: Path) -> Expe
     cell, name = random_cell(number), f"random{number}"
     if mistake == "frames far apart":
         cell = cell | {
-            "domain": cell["domain"] | {"t": [20.0, 64.0]},
-            "simulation": cell["simulation"] | {"every": 4.0},
+            "domain": cell["domain"] | {"t": [20.0, 110.0]},
+            "simulation": cell["simulation"] | {"every": 10.0},
         }
         name += "-slow-camera"
     flow = simulated_flow(name, cell, flows)

@@ -8,13 +8,13 @@ from benard.checks.mistake import Mistake
 from benard.checks.snapshots import Record, Snapshot
 from benard.physics.fields import PRESSURE
 
-TRIPLES = 5
+TRIPLES = 3
 
 SATURATED = 0.7
 """The mean squared change over one interval, against that over two. It is 1/4 for a smooth change, and 1 for frames
 that are unrelated."""
 
-LEAST_CHANGE = 0.1
+LEAST_CHANGE = 0.02
 """A mean squared change counts from this share of the field's variance, and from that of the noise."""
 
 

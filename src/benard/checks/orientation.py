@@ -10,7 +10,7 @@ from benard.checks.mistake import Mistake
 from benard.checks.snapshots import Record
 from benard.physics.fields import VELOCITY, velocity_along
 
-FRAMES = 6
+FRAMES = 4
 FEWEST_GRADIENTS = 100
 
 LEAST_IMBALANCE = 0.5
@@ -45,10 +45,12 @@ def misoriented_velocity(records: Mapping[str, Record], space: Sequence[str]) ->
         for order in permutations(range(count))
         for signs in product((1, -1), repeat=count - 1)
     )
-    trials = [_velocity_gradients([records[name] for name in names], widening) for widening in (1, 4)]
-    trials = [gradients for gradients in trials if len(gradients) >= FEWEST_GRADIENTS]
-    if not trials or min(map(stated.imbalance, trials)) < LEAST_IMBALANCE:
-        return
+    trials = []
+    for widening in (1, 4):
+        gradients = _velocity_gradients([records[name] for name in names], widening)
+        if len(gradients) < FEWEST_GRADIENTS or stated.imbalance(gradients) < LEAST_IMBALANCE:
+            return
+        trials.append(gradients)
     gradients = min(trials, key=lambda trial: min(other.imbalance(trial) for other in others))
     least = min(other.imbalance(gradients) for other in others)
     # A symmetric flow may suit several. Flipped signs come first among them.

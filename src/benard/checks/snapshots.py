@@ -14,7 +14,7 @@ from benard.observations.observation import Observation
 MOST_VALUES = 30_000
 """Of a larger snapshot, only so many values around its middle are used."""
 
-PLACES = 400
+PLACES = 250
 VALUES_PER_COEFFICIENT = 3
 FEWEST_VALUES = 60
 
