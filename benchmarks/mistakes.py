@@ -86,7 +86,9 @@ MISTAKES = {
     "Ra 100 times too low": Mistake(lambda own: own.with_equation(Ra=own.tables["equation"]["Ra"] / 100), "Ra"),
     "Ra 100 times too high": Mistake(lambda own: own.with_equation(Ra=own.tables["equation"]["Ra"] * 100), "Ra"),
     "thermal scaling": Mistake(lambda own: own.with_equation(scaling="thermal"), "scaling"),
-    "separate clocks": Mistake(lambda own: replace(own, after_noise=with_late_temperature), "clocks", ("velocity", "T")),
+    "separate clocks": Mistake(
+        lambda own: replace(own, after_noise=with_late_temperature), "clocks", ("velocity", "T")
+    ),
     "patch of zeros": Mistake(lambda own: replace(own, after_noise=with_zeros), "exactly zero", ("velocity",)),
     "frames far apart": Mistake(lambda own: own, "too far apart"),
     "plates at ±0.5": Mistake(lambda own: own.with_plates(0.5, -0.5), "walls' range", ("T",)),

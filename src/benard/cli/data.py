@@ -28,8 +28,8 @@ def inspect(
 ) -> None:
     """Show how some files are read.
 
-    The table gives each variable's role, unit, extent and percentage of gaps. The notes below it name any mistakes, such
-    as a flipped sign. They also say what a fit would still need, and what the readers masked or assumed.
+    The table gives each variable's role, unit, extent and percentage of gaps. The notes below it name any mistakes,
+    such as a flipped sign. They also say what a fit would still need, and what the readers masked or assumed.
     """
     with reporting_errors(verbose):
         reading = data_keys(names, units, frame_interval, pixel_size, pulse_interval, at, trajectory, encoding)

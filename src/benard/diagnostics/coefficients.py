@@ -108,7 +108,9 @@ def _suspects_in_buoyancy(problem: Reconstruction, up: Mapping[str, float]) -> I
     if scaling:
         other = "thermal" if scaling == "freefall" else "freefall"
         Pr = flow.viscosity.value / flow.scalars[0].diffusivity.value
-        viscous, diffusive, buoyant = np.divide(*(boussinesq_coefficients(1, Pr, own) for own in (other, scaling)))
+        viscous, diffusive, buoyant = np.divide(
+            boussinesq_coefficients(1, Pr, other), boussinesq_coefficients(1, Pr, scaling)
+        )
         yield _fixed_suspect(
             {"viscous": viscous, "diffusive": diffusive} | _times(up, buoyant),
             f'The data are in the other scaling, with {buoyant:.3g} times the buoyancy. Set scaling = "{other}".',

@@ -7,7 +7,7 @@ import numpy as np
 from benard.models.points import Points
 from benard.models.spline import Spline
 from benard.models.spread import cell_midpoints, spread_of
-from benard.physics.fields import SPACE, TIME
+from benard.physics.fields import SPACE, TIME, velocity_along
 from benard.physics.pressure import without_gauge
 from benard.physics.shapes import in_fluid
 from benard.problem.reconstruction import Reconstruction
@@ -16,8 +16,14 @@ from benard.solvers.evidence import Change
 MOST_TIMES = 50
 POINTS_IN_SPACE = 3000
 
-COVERAGE_CELLS = 6
-"""The cells along each axis of space by which a field's values are counted."""
+COVERAGE_CELLS, COVERAGE_PERIODS = 6, 3
+"""The cells along each axis of space, and along time, by which a field's values are counted."""
+
+FLAT, FACE_MARGIN = 0.02, 0.002
+"""A box is flat if thinner than the first. A value is on its face if within the second share of its width."""
+
+LEAST_COMPONENT = 0.2
+"""A component of the velocity is judged against at least this share of the largest one's spread."""
 
 
 class CoveredRegion:
@@ -42,6 +48,9 @@ class CoveredRegion:
         for name in normalization.fields:
             size = normalization.scales[name].size
             self.spreads[name] = spread_of(name, size * self.values[name], self.points, normalization, up) / size
+        velocity = velocity_along(normalization.axis_names) if problem.flow else []
+        for name in velocity:
+            self.spreads[name] = max(self.spreads[name], *(LEAST_COMPONENT * self.spreads[own] for own in velocity))
 
     def rms_value(self, name: str) -> float:
         """That of a field with its mean, in the model's units."""
@@ -63,16 +72,26 @@ class CoveredRegion:
 
 
 def data_box(problem: Reconstruction) -> list[tuple[float, float]]:
-    """The ends of the smallest box around all data, along each axis of the unit box."""
+    """The ends of the smallest box around all data, in the unit box. Where that is flat, it spans the whole axis."""
     along_axes = zip(*(split.training.points.columns for split in problem.splits))
-    return [(min(map(np.min, columns)), max(map(np.max, columns))) for columns in along_axes]
+    ends = [(min(map(np.min, columns)), max(map(np.max, columns))) for columns in along_axes]
+    return [(low, high) if high - low > FLAT else (-1.0, 1.0) for low, high in ends]
 
 
 def inferred_share(problem: Reconstruction, name: str) -> float:
-    """One for a field without values, and zero once they reach half of the box. A face or a probe does little."""
-    space = [index for index, axis in enumerate(problem.normalization.axis_names) if axis in SPACE]
-    counts = np.zeros([COVERAGE_CELLS] * len(space))
-    for observation in problem.observations(name) if name in problem.measured_fields else ():
-        cloud = observation.points.take(observation.draw(5000, np.random.default_rng(0)))
-        counts += np.histogramdd([cloud.columns[i] for i in space], COVERAGE_CELLS, [(-1, 1)] * len(space))[0]
-    return max(1 - 2 * float(np.mean(counts > 0)), 0.0)
+    """One for a field without values, and zero once they reach half of the data's box for most of the time.
+
+    Values on the faces of that box do not count, and probes or a first snapshot do little.
+    """
+    if name not in problem.measured_fields:
+        return 1.0
+    axes, box = problem.normalization.axis_names, np.array(data_box(problem))
+    is_space = np.isin(axes, SPACE)
+    cells = np.where(is_space, COVERAGE_CELLS, min(COVERAGE_PERIODS, problem.snapshot_count))
+    inner = box + FACE_MARGIN * np.outer(np.where(is_space, 1, -1) * np.ptp(box, axis=1), [1, -1])
+    counts = np.zeros(cells)
+    for observation in problem.observations(name):
+        cloud = observation.points.take(observation.draw(10_000, np.random.default_rng(0)))
+        counts += np.histogramdd(cloud.columns, cells, inner)[0]
+    reached = np.mean(counts > 0, tuple(np.flatnonzero(is_space)))
+    return max(1 - 2 * float(np.median(reached)), 0.0)

@@ -91,8 +91,8 @@ def doubts_about_physics(
         yield Doubt(
             f"The equations do not describe these data ({worst} is off by {residuals[worst]:.0%} of its size), so the "
             "observed fields are mostly a statistical interpolation, and the others are not to be relied on. Unless "
-            "the data are too sparse for the flow, check the units, the equation's numbers and the direction of gravity.",
-            set(problem.normalization.outputs) - problem.measured_fields,
+            "the data are too sparse for the flow, check the units, the equation's numbers and gravity's direction.",
+            set(problem.normalization.outputs) - problem.measured_fields or None,
         )
 
 

@@ -52,13 +52,16 @@ def error_parts(
 ) -> dict[str, np.ndarray]:
     """The three `PARTS` of each output's error. `solved` holds the sizes of its samples and of its remaining change."""
     of_equations, parts = _errors_through_equations(problem, validation), {}
+    shares = {name: inferred_share(problem, name) for name in solved}
+    if (unreached := min(shares.values())) > 0.5:  # Small residuals prove nothing where no field has any data.
+        of_equations = {name: max(error, unreached) for name, error in of_equations.items()}
     for name, (posterior, remaining) in solved.items():
-        share = inferred_share(problem, name)
+        share = shares[name]
         parts[name] = np.array([posterior, INFERRED_CONVERGENCE * remaining, of_equations.get(name, 0.0)])
         if share < 1:
             measured = _measured_error(posterior, remaining, validation.noise[name], region.spreads[name])
             parts[name] = np.sqrt(share**2 * parts[name] ** 2 + (1 - share**2) * measured**2)
-    if problem.flow and (share := inferred_share(problem, PRESSURE)):
+    if problem.flow and (share := shares[PRESSURE]):
         inferred = np.hypot(_pressure_error(problem, region, parts), PRESSURE_OWN * np.r_[solved[PRESSURE], 0])
         parts[PRESSURE] = inferred if share == 1 else np.minimum(inferred, parts[PRESSURE])
     return parts
@@ -66,7 +69,8 @@ def error_parts(
 
 def _measured_error(posterior: float, remaining: float, noise: Noise, spread: float) -> np.ndarray:
     misfit, level = noise.mean_square**0.5 / spread, noise.of_all_sources.level / spread
-    resolution = np.hypot(PER_EXCESS_MISFIT * max(misfit**2 - level**2, 0) ** 0.5, PER_MISFIT * misfit)
+    by_chance = 1 + 1 / max(noise.of_all_sources.single_values, 1) ** 0.5  # Few values can exceed the noise by this.
+    resolution = np.hypot(PER_EXCESS_MISFIT * max(misfit**2 - by_chance * level**2, 0) ** 0.5, PER_MISFIT * misfit)
     parts = np.array([posterior, MEASURED_CONVERGENCE * remaining, resolution])
     total, bound = np.linalg.norm(parts), MOST_PER_MISFIT * misfit
     return parts * bound / total if noise.is_held_out and total > bound else parts

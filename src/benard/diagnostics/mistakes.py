@@ -59,7 +59,7 @@ def _flow_across_the_sheet(problem: Reconstruction, residuals: Mapping[str, floa
         yield Doubt(
             f"The fluid crosses the sheet: continuity within it is off by {divergence:.0%} of its terms. {cause} cuts "
             "through a 3D flow. No 2D equation holds there, so use only the fields that were measured.",
-            set(problem.normalization.outputs) - problem.measured_fields,
+            set(problem.normalization.outputs) - problem.measured_fields or None,
         )
 
 

@@ -44,7 +44,8 @@ class Loop:
             if isinstance(planned, str):
                 stop_reason = planned
                 break
-            overhead = clock() - began
+            # A new stage compiles, which its further rounds do not.
+            overhead = clock() - began if planned.stage == fit.history[-1].stage else 0.0
             training_terms, repeatable = self._descend(planned, fit)
 
             began = clock()

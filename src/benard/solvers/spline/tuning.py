@@ -137,7 +137,7 @@ class SplineTuning:
     least_residual_gain: float = 0.3
     """Noise hides a gain from the validation loss, so cutting the residuals to this share counts too."""
 
-    exact_loss: float = 1e-10
+    exact_loss: float = 1e-9
     """Below this validation loss, single precision leaves nothing for finer knots to gain."""
 
     member_disturbance: float = 0.5
