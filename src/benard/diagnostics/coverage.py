@@ -1,5 +1,6 @@
 """Where the data are: the region over which errors are stated, and how much of it each field's own values fill."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +17,8 @@ from benard.solvers.evidence import Change
 MOST_TIMES = 50
 POINTS_IN_SPACE = 3000
 
-COVERAGE_CELLS, COVERAGE_PERIODS = 6, 3
-"""The cells along each axis of space, and along time, by which a field's values are counted."""
+COVERAGE_CELLS, COVERAGE_PERIODS = 35, 3
+"""About so many cells in space, and periods in time, are those by which a field's values are counted."""
 
 FLAT, FACE_MARGIN = 0.02, 0.002
 """A box is flat if thinner than the first. A value is on its face if within the second share of its width."""
@@ -87,7 +88,9 @@ def inferred_share(problem: Reconstruction, name: str) -> float:
         return 1.0
     axes, box = problem.normalization.axis_names, np.array(data_box(problem))
     is_space = np.isin(axes, SPACE)
-    cells = np.where(is_space, COVERAGE_CELLS, min(COVERAGE_PERIODS, problem.snapshot_count))
+    cells = np.where(
+        is_space, math.ceil(COVERAGE_CELLS ** (1 / is_space.sum())), min(COVERAGE_PERIODS, problem.snapshot_count)
+    )
     inner = box + FACE_MARGIN * np.outer(np.where(is_space, 1, -1) * np.ptp(box, axis=1), [1, -1])
     counts = np.zeros(cells)
     for observation in problem.observations(name):

@@ -21,7 +21,7 @@ RESOLUTION_SHARES = np.array([0.37, 0.37, 0.26, 0.7])
 """In proportion to these, the resolution's variance lies where the posterior's does, where the fit still moves, in the
 amplitude of the field itself, and in any profiles. The last two do not average out of a mean such as Nu."""
 
-MISSING_AMPLITUDE = 0.8
+MISSING_AMPLITUDE = 0.85
 """A fit that is in doubt shrinks toward the mean, so the true field's spread is larger by this share of the error."""
 
 

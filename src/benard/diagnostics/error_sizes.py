@@ -25,7 +25,7 @@ PARTS = ("posterior", "convergence", "resolution")
 MEASURED_CONVERGENCE, INFERRED_CONVERGENCE = 0.45, 0.78
 """The share of a field's remaining change that would bring it closer to the truth."""
 
-PER_EXCESS_MISFIT, PER_MISFIT = 0.76, 0.33
+PER_EXCESS_MISFIT, PER_MISFIT = 0.62, 0.47
 """A measured field's error of resolution, against its held-out misfit without the noise and with it. The second is
 there because what is not resolved passes for noise."""
 
@@ -41,8 +41,8 @@ SCALAR_ERROR_PER_ROOT = 1.1
 USUAL_SNAPSHOTS, MOST_SNAPSHOTS = 12, 24
 """Those two hold for the first number of snapshots. They fall with its root, which was measured up to the second."""
 
-PRESSURE_OWN, PRESSURE_INERTIA = 0.26, 1.6
-PRESSURE_BUOYANCY = {2: 0.09, 3: 0.073}
+PRESSURE_OWN, PRESSURE_INERTIA = 0.28, 1.5
+PRESSURE_BUOYANCY = {2: 0.083, 3: 0.1}
 """A pressure's error against its own posterior and remaining change, against speed * the velocity's error, and by the
 number of dimensions against buoyancy * height * a scalar's error."""
 

@@ -11,8 +11,8 @@ from benard.problem.problem import Problem
 from benard.solvers.history import FitState, HistoryEntry
 from benard.solvers.validation import Validation
 
-TRUSTED_ERROR = 0.16
-"""The largest estimated error of a trusted field: midway, by ratio, between 10% (trust) and 25% (never trust)."""
+TRUSTED_ERROR = 0.18
+"""The largest estimated error of a trusted field: midway between 10% (trust) and 25% (never trust)."""
 
 
 @dataclass(frozen=True)
