@@ -29,6 +29,7 @@ nav:
       - how-to/describe-an-experiment.md
       - how-to/manage-a-fit.md
       - how-to/judge-a-fit.md
+      - how-to/find-a-mistake.md
       - how-to/use-the-results.md
       - how-to/plan-probes.md
       - how-to/store-a-simulation.md
