@@ -60,10 +60,11 @@ def random_case(number: int, flows: Path) -> tuple[BenchmarkCase, dict[str, Any]
         "observed": str(rng.choice(["T", "particles", "particles", "PIV", "T and particles"])),
         "density": log_uniform(rng, 0.01, 0.5),
         "noise": log_uniform(rng, 0.005, 0.1) * bool(rng.integers(4)),
-        "snapshots": int(log_uniform(rng, 6, SNAPSHOTS // 2)),
+        "snapshots": int(log_uniform(rng, 6, SNAPSHOTS)),
         "stride": int(rng.integers(1, 3)),
         "seconds": round(log_uniform(rng, 15, 40)),
     }
+    drawn["stride"] = min(drawn["stride"], SNAPSHOTS // drawn["snapshots"])
     truth = flow.isel(t=slice(0, drawn["stride"] * drawn["snapshots"], drawn["stride"]))
     tables = {key: cell[key] for key in ("equation", "boundary")}
     tables["domain"] = {key: value for key, value in cell["domain"].items() if key != "t"}

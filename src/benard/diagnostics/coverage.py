@@ -1,6 +1,7 @@
 """Where the data are: the region over which errors are stated, and how much of it each field's own values fill."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from benard.physics.fields import SPACE, TIME, velocity_along
 from benard.physics.pressure import without_gauge
 from benard.physics.shapes import in_fluid
 from benard.problem.reconstruction import Reconstruction
-from benard.solvers.evidence import Change
+from benard.solvers.evidence import Change, rms
 
 MOST_TIMES = 50
 POINTS_IN_SPACE = 3000
@@ -65,6 +66,18 @@ class CoveredRegion:
             relative = (without_gauge(name, values, self.at) if self.problem.flow else values) / self.spreads[name]
             squares[name] = np.nanmean(relative.reshape(1 if self.times is None else len(self.times), -1) ** 2, 1)
         return squares
+
+    def at_held_out(self, name: str, changes: Sequence[Change]) -> float:
+        """The RMS size of some changes at a field's held-out values, against its spread. It is zero if it has none."""
+        values = [
+            split.training.predicted(
+                replace(self.model, coefficients=change), split.held_out[:: 1 + len(split.held_out) // 1000]
+            )
+            for split in self.problem.splits
+            for change in changes
+            if split.training.field == name and len(split.held_out)
+        ]
+        return rms(np.concatenate(values)) / self.spreads[name] if values else 0.0
 
     def _evaluated(self, coefficients: Change) -> dict[str, np.ndarray]:
         requests = [(name, ()) for name in coefficients]

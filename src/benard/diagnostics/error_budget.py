@@ -55,7 +55,7 @@ def error_budget(problem: Reconstruction, model: Spline, posterior: Posterior, v
     }
     solved = {name: np.sqrt(own[:2] / [len(posterior.samples), 1]) for name, own in sums.items()}
 
-    parts, over_time = error_parts(problem, validation, region, solved), {}
+    parts, over_time = error_parts(problem, validation, region, posterior.samples, solved), {}
     for name, table in tables.items():
         gains = np.r_[_gains(parts[name], sums[name])[kind_of_change], np.ones(len(offsets))]
         changes = [change | {name: np.float32(gain**0.5) * change[name]} for change, gain in zip(changes, gains)]
