@@ -74,7 +74,7 @@ def test_swapped_components_stop_a_fit_unless_it_is_told_to_go_on(tmp_path):
 
 @pytest.mark.parametrize("name", "uvw")
 def test_the_flipped_one_of_three_components_is_named_in_a_cloud(name):
-    t, x, y, z = np.random.default_rng(0).uniform(0, 3, (4, 3000))
+    x, y, z = np.random.default_rng(0).uniform(0, 3, (3, 3000))
     cloud = pd.DataFrame({"t": 0.0, "x": x, "y": y, "z": z})
     cloud = cloud.assign(u=np.sin(x) * np.cos(y), v=np.sin(y) * (np.cos(z) - np.cos(x)), w=-np.cos(y) * np.sin(z))
     assert mistakes(cloud) == []

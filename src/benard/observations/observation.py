@@ -3,12 +3,15 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from benard.models.base import Model
 from benard.models.points import Points
 from benard.observations.operators import Operator
+
+if TYPE_CHECKING:  # `inspect` checks observations, and needs no model.
+    from benard.models.base import Model
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,7 @@ class Observation:
         """The weights of the values with these flat indices."""
         return np.ones(len(flat), np.float32) if self.weights is None else self.weights.flat[flat]
 
-    def predicted(self, model: Model, flat: np.ndarray) -> np.ndarray:
+    def predicted(self, model: "Model", flat: np.ndarray) -> np.ndarray:
         """What the instrument would measure in a model, for the values with these flat indices."""
         if self.operator.is_point_value:
             return model.at(self.field, self.points, flat)
