@@ -9,7 +9,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import xarray as xr
 from flows import add_flows_option, simulated_flow
 from measure import record
@@ -17,8 +16,10 @@ from random_cases import random_cell
 
 import benard
 
-FLOWS = {"tuning": (2, 4, 8), "test": (1, 3, 9)}
-"""The numbers of two random cells in 2D and one in 3D."""
+FLOWS = {"tuning": (2, 4, 8), "test": (1, 5, 11)}
+"""The numbers of two random cells in 2D and one in 3D. Their Pr is not near one, where the two scalings agree."""
+
+FLOWS_FOR_SHEETS = {"tuning": (8,), "test": (9, 10, 11)}
 
 OBSERVED = {"both": {"velocity": 0.15, "T": 0.3}, "velocity": {"velocity": 0.15}, "T": {"T": 0.5}}
 NOISE = 0.02
@@ -79,13 +80,19 @@ MISTAKES = {
     "none": Mistake(lambda own: own, ""),
     "flipped sign": Mistake(lambda own: own.with_flow(lambda f: f.assign(w=-f.w)), "opposite sign", ("velocity",)),
     "swapped axes": Mistake(lambda own: own.with_flow(lambda f: f.rename(u="w", w="u")), "swapped", ("velocity",)),
-    "gravity along x": Mistake(lambda own: own.with_equation(up="x"), "[Gg]ravity"),
-    "gravity across the sheet": Mistake(horizontal_sheet, "[Gg]ravity", ("velocity",)),
-    "times in ms": Mistake(lambda own: own.with_flow(lambda f: f.assign_coords(t=1000 * f.t)), "times"),
-    "times 5 times too short": Mistake(lambda own: own.with_flow(lambda f: f.assign_coords(t=f.t / 5)), "times"),
-    "Ra 100 times too low": Mistake(lambda own: own.with_equation(Ra=own.tables["equation"]["Ra"] / 100), "Ra"),
-    "Ra 100 times too high": Mistake(lambda own: own.with_equation(Ra=own.tables["equation"]["Ra"] * 100), "Ra"),
-    "thermal scaling": Mistake(lambda own: own.with_equation(scaling="thermal"), "scaling"),
+    "gravity along x": Mistake(lambda own: own.with_equation(up="x"), "^Gravity"),
+    "gravity across the sheet": Mistake(horizontal_sheet, "Gravity points across", ("velocity",)),
+    "times in ms": Mistake(lambda own: own.with_flow(lambda f: f.assign_coords(t=1000 * f.t)), "^The times.* too long"),
+    "times 5 times too short": Mistake(
+        lambda own: own.with_flow(lambda f: f.assign_coords(t=f.t / 5)), "^The times.* too short"
+    ),
+    "Ra 100 times too low": Mistake(
+        lambda own: own.with_equation(Ra=own.tables["equation"]["Ra"] / 100), "^Ra .* too low"
+    ),
+    "Ra 100 times too high": Mistake(
+        lambda own: own.with_equation(Ra=own.tables["equation"]["Ra"] * 100), "^Ra .* too high"
+    ),
+    "thermal scaling": Mistake(lambda own: own.with_equation(scaling="thermal"), "other scaling|scaling is wrong"),
     "separate clocks": Mistake(
         lambda own: replace(own, after_noise=with_late_temperature), "clocks", ("velocity", "T")
     ),
@@ -94,7 +101,7 @@ MISTAKES = {
     "plates at ±0.5": Mistake(lambda own: own.with_plates(0.5, -0.5), "walls' range", ("T",)),
     "plates swapped": Mistake(lambda own: own.with_plates(0.0, 1.0), "Nusselt"),
 }
-ANY_MISTAKE = "|".join(mistake.named for mistake in MISTAKES.values() if mistake.named).replace("times|", "The times|")
+ANY_MISTAKE = "|".join(mistake.named for mistake in MISTAKES.values() if mistake.named)
 
 
 def experiment_on(number: int, observed: str, mistake: str, flows: Path) -> Experiment:
@@ -137,9 +144,7 @@ if __name__ == "__main__":
     add_flows_option(parser)
     options = parser.parse_args()
     for made in (name for name in options.mistakes if set(MISTAKES[name].needs) <= set(OBSERVED[options.observed])):
-        numbers, named = FLOWS[options.half], []
-        if made == "gravity across the sheet":
-            numbers = (numbers[-1], numbers[-1] + 2, numbers[-1] + (1 if options.half == "test" else 3))
+        numbers, named = (FLOWS_FOR_SHEETS if "sheet" in made else FLOWS)[options.half], []
         for flow_number in numbers:
             with tempfile.TemporaryDirectory() as folder:
                 found = reasons(experiment_on(flow_number, options.observed, made, options.flows), Path(folder))
@@ -150,6 +155,6 @@ if __name__ == "__main__":
             half=options.half,
             observed=options.observed,
             mistake=made,
-            right=int(np.sum(named)),
+            right=sum(named),
             of=len(named),
         )

@@ -1,7 +1,14 @@
+import os
+from pathlib import Path
+
 import pytest
 from flows import VORTEX_CASE, thinned, vortex
 
 import benard
+
+# Many tests compile the same fit. JAX reads these on its first import, here and in any process that a test starts.
+os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(Path(__file__).parents[1] / ".pytest_cache" / "compiled"))
+os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.05")
 
 
 @pytest.fixture(scope="session")
