@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from benard.diagnostics.error_budget import ErrorBudget
+from benard.diagnostics.profile_errors import inferred_scalars
 from benard.diagnostics.summary import FlowStatistics
 from benard.diagnostics.verdict import TRUSTED_ERROR, Doubt
 from benard.physics.fields import PRESSURE, VELOCITY
@@ -13,7 +14,10 @@ from benard.solvers.evidence import Evidence
 from benard.solvers.history import STEPS_USED_UP, TIME_USED_UP, FitState, HistoryEntry
 from benard.solvers.validation import Validation
 
-AIMED_ERROR = 0.1
+TRUSTED_HYDROSTATIC_ERROR = 0.1
+"""The limit for a pressure that bears the weight of an inferred scalar. Its estimate can be 2.5 times too low."""
+
+AIMED_ERROR = 0.08
 """The advice on more time is for an error of this size."""
 
 MOST_TIME_FACTOR = 20
@@ -44,8 +48,9 @@ def doubts_about_errors(problem: Reconstruction, fit: FitState, budget: ErrorBud
     ran_out = fit.stop_reason in (STEPS_USED_UP, TIME_USED_UP)
     could_refine = _finer_knots_help(problem, fit.history[: fit.best_index + 1])
     lone = {plate.scalar for plate in lone_plates(problem)}
+    has_inferred_buoyancy = bool(inferred_scalars(problem))
     for name, error in budget.errors.items():
-        if error <= TRUSTED_ERROR:
+        if error <= (TRUSTED_HYDROSTATIC_ERROR if name == PRESSURE and has_inferred_buoyancy else TRUSTED_ERROR):
             continue
         largest = max(budget.parts, key=lambda kind: budget.parts[kind][name])
         if lone and name in (*lone, PRESSURE) and largest == "posterior":

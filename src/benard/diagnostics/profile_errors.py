@@ -23,16 +23,17 @@ BULK_UNCERTAINTY = 0.22
 """The error of the expected difference between a lone plate and the bulk, against that difference."""
 
 
+def inferred_scalars(problem: Reconstruction) -> list[str]:
+    """The buoyant ones whose profile neither their own data tell, nor the pressure's."""
+    flow = problem.flow
+    if not flow or not gauge_is_free(problem.observed_fields) or problem.normalization.axis(flow.up).periodic:
+        return []
+    return [scalar.name for scalar in flow.buoyant_scalars if scalar.name not in problem.mapped_fields]
+
+
 def wavy_profiles(problem: Reconstruction, model: Spline) -> list[Change]:
     """A sine and a cosine in height, whose squares add up to the same throughout the bulk."""
-    flow, normalization = problem.flow, problem.normalization
-    if not flow or not gauge_is_free(problem.observed_fields) or normalization.axis(flow.up).periodic:
-        return []
-    sizes = {
-        own.name: normalization.scales[own.name].size
-        for own in flow.buoyant_scalars
-        if own.name not in problem.mapped_fields
-    }
+    sizes = {name: problem.normalization.scales[name].size for name in inferred_scalars(problem)}
     return [_profile(problem, model, sizes, wave) for wave in (np.sin, np.cos) if sizes]
 
 
