@@ -61,7 +61,7 @@ def misoriented_velocity(records: Mapping[str, Record], space: Sequence[str]) ->
         text = f"{cause}: continuity is off by {before:.0%} of its terms, and by {after:.0%} once that is corrected."
         # A 2D flow that is turned by a right angle has no vorticity. Nor has a true one that spreads over a plate.
         if best == Orientation((1, 0), (1, -1)):
-            yield Mistake(f"{text} {remedy} Otherwise the fluid crosses the sheet, as it does if gravity does.")
+            yield Mistake(f"Gravity points across the sheet, so that no 2D equation holds. Or else: {text} {remedy}")
         else:
             yield Mistake(f"{text} {remedy}", is_certain=before > CERTAIN_GAIN * after)
 
