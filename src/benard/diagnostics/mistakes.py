@@ -21,8 +21,9 @@ STRAINED, BROKEN = 0.2, 0.5
 HEAT_BUDGET_FACTOR = 3.0
 """The Nusselt numbers of a short record may differ by less than this."""
 
-USUAL_PACE, PACE_FACTOR = 0.3, 30.0
-"""A pattern's frequency against the expected speed times its wavenumber, and the factor by which that may differ."""
+USUAL_PACE, PACE_FACTOR = {True: 1.0, False: 0.3}, 30.0
+"""A pattern's frequency against its wavenumber times the speed, if that is measured and if it is only expected, and the
+factor by which the frequency may differ from this."""
 
 MOST_EXCESS_NOISE, LEAST_MISFIT = 3.0, 0.05
 """A misfit stands out if it is so many times the stated noise, and this share of its field's size."""
@@ -64,17 +65,17 @@ def _flow_across_the_sheet(problem: Reconstruction, residuals: Mapping[str, floa
 
 
 def _wrong_pace(problem: Reconstruction, residuals: Mapping[str, float]) -> str | None:
-    """A velocity that is not measured bends to any times, but buoyancy sets the pace at which a pattern can change."""
+    """A field that is not measured bends to any times, but the flow's speed sets the pace at which patterns change."""
     normalization, axes = problem.normalization, problem.normalization.axis_names
-    if TIME not in axes or _velocity_is_measured(problem) or max(residuals.values()) < BROKEN:
+    if TIME not in axes or max(residuals.values()) < BROKEN:
         return None
     frequency, *wavenumbers = problem.wavenumbers / [axis.half_width for axis in normalization.axes]
     speed = normalization.scales[velocity_along(axes)[0]].size
-    slowness = float(USUAL_PACE * speed * np.linalg.norm(wavenumbers) / frequency)
+    slowness = float(USUAL_PACE[_velocity_is_measured(problem)] * speed * np.linalg.norm(wavenumbers) / frequency)
     if max(slowness, 1 / slowness) < PACE_FACTOR:
         return None
     return (
-        f"The times seem to be roughly {too(slowness, ('long', 'short'))}, by the pace at which buoyancy would change "
+        f"The times seem to be roughly {too(slowness, ('long', 'short'))}, by the pace at which the flow would change "
         "this pattern, and the equations cannot be met. Check the frame interval, and all units."
     )
 
