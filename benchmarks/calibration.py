@@ -73,7 +73,7 @@ def plot(table: pd.DataFrame, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(4.6, 4.4), layout="constrained")
-    panel, limits = figure.subplots(), np.array([0.1, 300])
+    panel, limits = figure.subplots(), np.array([0.05, 1500])
     panel.fill_between(limits, limits / 2, limits * 2, color="0.9", label="a factor of 2")
     for label, names, marker in (("velocity", ["u", "v", "w"], "o"), ("T", ["T"], "^"), ("p", ["p"], "s")):
         own = table[table.field.isin(names)]

@@ -16,11 +16,10 @@ from benard.physics.pressure import gauge_is_free, has_gauge
 from benard.problem.reconstruction import Reconstruction
 from benard.problem.walls import wall_values
 
-LAYER_THICKNESS = {2: 2.0, 3: 3.8}
-"""By the number of dimensions, the layer's thickness against sqrt(diffusivity * height / speed). It was measured on
-simulated cells, and includes the dissipation that a window does not see."""
+LAYER_THICKNESS = 2.0
+"""The slope thickness of a laminar layer, against sqrt(diffusivity * height / speed)."""
 
-LARGEST_DIFFERENCE = 10.0
+LARGEST_DIFFERENCE = 50.0
 """Against the scalar's expected size. A flow that would need more is not driven by that plate."""
 
 
@@ -48,7 +47,7 @@ def lone_plates(problem: Reconstruction) -> Iterator[LonePlate]:
         values = np.ravel([wall_values(wall, normalization.axes) for wall in plates])
         if len(values) and not np.ptp(values):
             buoyancy, diffusivity = scalar.buoyancy.value, scalar.diffusivity.value
-            thickness = LAYER_THICKNESS[len(velocity)] * (diffusivity * height / speed) ** 0.5
+            thickness = LAYER_THICKNESS * (diffusivity * height / speed) ** 0.5
             difference = dissipation / abs(buoyancy) * thickness / diffusivity
             upward = sum(wall.side * flow.up_vector.get(wall.axis, 0.0) for wall in plates)
             largest = LARGEST_DIFFERENCE * normalization.scales[scalar.name].size
