@@ -8,8 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
-from benard.checks.clocks import separate_clocks
-from benard.checks.data import mistakes_in_values
+from benard.checks.data import mistakes_in_sources, mistakes_in_values
 from benard.checks.mistake import Mistake
 from benard.config.case import Case
 from benard.errors import InputError
@@ -177,7 +176,7 @@ def _mistakes(sources: Sequence[xr.Dataset], case: Case, assembly: Assembly, flo
         return ()
     names, ranges = [axis.name for axis in assembly.axes], wall_ranges(flow, assembly.axes, assembly.walls)
     in_values = mistakes_in_values(assembly.observations, names, ranges, "m" if case.fluid else "")
-    return (*(() if case.equation.steady else separate_clocks(sources)), *in_values)
+    return (*mistakes_in_sources(sources, case.equation.steady), *in_values)
 
 
 def _normalization(assembly: Assembly, flow: Flow | None) -> Normalization:
